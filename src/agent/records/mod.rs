@@ -1,0 +1,143 @@
+//! Vendors' own records of a conversation, read as [`Event`]s. One small module a format.
+
+mod claude_transcript;
+mod codex_rollout;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::Usage;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    /// The vendor began on something submitted from the composer. It may yet refuse it.
+    Submitted,
+    /// A prompt that goes to the model.
+    Prompt(String),
+    Model(String),
+    /// The turn's usage so far.
+    Usage(Usage),
+    End(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    Answer(String),
+    Failure { reason: &'static str, message: String },
+    Interruption,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    CodexRollout,
+    ClaudeTranscript,
+}
+
+trait Reader: Send + Sync {
+    /// The file and the whole id of the conversation whose id starts with `conversation`.
+    fn locate(&self, root: &Path, conversation: &str) -> Option<(PathBuf, String)>;
+
+    fn read(&mut self, line: &Value) -> Vec<Event>;
+}
+
+impl Format {
+    fn reader(self) -> Box<dyn Reader> {
+        match self {
+            Self::CodexRollout => Box::new(codex_rollout::Rollout),
+            Self::ClaudeTranscript => Box::<claude_transcript::Transcript>::default(),
+        }
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The text of a message whose content is a string or a list of blocks.
+fn content_text(content: &Value) -> String {
+    match content.as_array() {
+        Some(blocks) => {
+            blocks.iter().filter(|block| block["type"] == "text").map(|block| text(&block["text"])).collect()
+        }
+        None => text(content).to_owned(),
+    }
+}
+
+/// A record file that is still growing.
+pub struct Record {
+    pub path: PathBuf,
+    pub conversation: String,
+    reader: Box<dyn Reader>,
+    file: BufReader<File>,
+    /// A line whose end has not been written yet.
+    line: Vec<u8>,
+}
+
+impl Record {
+    /// `None` until the vendor has created the file.
+    pub fn open(format: Format, root: &Path, conversation: &str) -> Option<Self> {
+        let reader = format.reader();
+        let (path, conversation) = reader.locate(root, conversation)?;
+        let file = BufReader::with_capacity(64 << 10, File::open(&path).ok()?);
+        Some(Self { path, conversation, reader, file, line: Vec::new() })
+    }
+
+    pub fn length(&self) -> io::Result<u64> {
+        Ok(self.file.get_ref().metadata()?.len())
+    }
+
+    pub fn skip_to(&mut self, offset: u64) -> io::Result<()> {
+        self.file.seek(SeekFrom::Start(offset)).map(drop)
+    }
+
+    /// The events written since the last call.
+    pub fn news(&mut self) -> io::Result<Vec<Event>> {
+        let mut events = Vec::new();
+        while self.file.read_until(b'\n', &mut self.line)? > 0 && self.line.ends_with(b"\n") {
+            // A vendor that was killed leaves a torn line, and carries on after it.
+            if let Ok(line) = serde_json::from_slice(&self.line) {
+                events.extend(self.reader.read(&line));
+            }
+            self.line.clear();
+        }
+        Ok(events)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::seeded;
+
+    const ID: &str = "01a2d583-bbf3-7f70-b7c1-abf818a0468a";
+
+    proptest! {
+        #![proptest_config(seeded(50))]
+
+        #[test]
+        fn a_record_reads_the_same_however_its_writes_are_cut(answer in ".*", piece in 1..200usize) {
+            let root = tempfile::tempdir().unwrap();
+            let day = root.path().join("2027/01/01");
+            std::fs::create_dir_all(&day).unwrap();
+            let mut file = File::create(day.join(format!("rollout-2027-01-01T23-28-30-{ID}.jsonl"))).unwrap();
+            let mut record = Record::open(Format::CodexRollout, root.path(), &ID[..29]).unwrap();
+            let end = json!({"type": "event_msg", "payload": {"type": "task_complete", "last_agent_message": answer}});
+            let mut events = Vec::new();
+            for bytes in format!("{{\"torn\n[]\n{end}\n").as_bytes().chunks(piece) {
+                file.write_all(bytes).unwrap();
+                events.extend(record.news().unwrap());
+            }
+            prop_assert_eq!((record.conversation.as_str(), events), (ID, vec![Event::End(Ending::Answer(answer))]));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a front end and the daemon say to each other: one [`Request`] a
+//! connection, answered by [`Answer`]s. Hanging up ends the wait, not the work.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::args::Arguments;
+use super::{Reply, Result};
+
+#[derive(Serialize, Deserialize)]
+pub enum Request<C = Box<Call>> {
+    Call(C),
+    /// Ends the daemon, which answers by closing the connection.
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Call {
+    pub tool: String,
+    pub arguments: Arguments,
+    /// The operation's id if the arguments give none, so that the front end can repeat the call safely.
+    pub fallback_id: String,
+    pub audience: Audience,
+    /// How long the call has already waited, on daemons that died.
+    pub waited: Duration,
+    /// The terminal that this front end last saw under the session's name.
+    pub known_terminal: Option<Uuid>,
+    /// The front end's `PTYARD_*` variables.
+    pub settings: BTreeMap<String, String>,
+    /// Sent with calls that start processes.
+    pub caller: Option<Caller>,
+}
+
+/// Whose defaults apply to waits and to the size of answers.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Audience {
+    /// Short waits and paged answers: clients time out and contexts are small.
+    Model,
+    /// Waits to the end, and whole answers.
+    Script,
+}
+
+/// What a new terminal inherits from the front end that asked for it. Never stored.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Caller {
+    /// Absent if the front end's folder has been deleted.
+    pub cwd: Option<OsString>,
+    pub umask: u32,
+    pub env: Environment,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Environment(
+    #[serde(with = "serde_with::As::<serde_with::Seq<(serde_with::Same, serde_with::Same)>>")]
+    pub  BTreeMap<OsString, OsString>,
+);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from)
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(OsStr::new(name));
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// The call joined this earlier operation; repeat it under that id. Another answer follows.
+    Joined(String),
+    Done {
+        result: Result<Reply>,
+        /// The terminal behind each session name in the reply.
+        terminals: Vec<(String, Uuid)>,
+    },
+}

@@ -1,0 +1,23 @@
+//! What callers send and get back, on every interface.
+//!
+//! [`tools`] defines each operation once, from the argument types in [`args`].
+//! A front end wraps a request in a [`call::Call`]; the daemon answers with a
+//! [`Reply`] or an [`Error`], which [`text`] renders for readers.
+
+pub mod args;
+pub mod call;
+mod error;
+mod reply;
+mod text;
+pub mod tools;
+
+pub use error::{Code, Error, Result};
+pub use reply::*;
+
+/// The word that a unit variant has on the wire.
+pub fn word(variant: &impl serde::Serialize) -> String {
+    match serde_json::to_value(variant) {
+        Ok(serde_json::Value::String(word)) => word,
+        other => unreachable!("not a unit variant: {other:?}"),
+    }
+}

@@ -1,0 +1,234 @@
+//! Results. Models read these as JSON, so fields with nothing to say are left out.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Receipt(Box<Receipt>),
+    Results(Vec<Receipt>),
+    Reading(Reading),
+    Sessions(Vec<SessionSummary>),
+    Health(Health),
+}
+
+impl Reply {
+    /// The tool's structured result.
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Receipt(receipt) => json!(receipt),
+            Self::Results(results) => json!({ "results": results }),
+            Self::Reading(reading) => json!(reading),
+            Self::Sessions(sessions) => json!({ "sessions": sessions }),
+            Self::Health(health) => json!(health),
+        }
+    }
+}
+
+/// What is known about one operation.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Receipt {
+    pub operation_id: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub session_id: String,
+    pub status: Status,
+    pub outcome: Option<Outcome>,
+    pub exit_code: Option<i32>,
+    /// A stable word for why it did not complete.
+    pub reason: Option<String>,
+    /// The reason in full, in the vendor's words where it gave any.
+    pub message: Option<String>,
+    pub evidence: Option<Evidence>,
+    pub input: Option<Input>,
+    #[serde(flatten)]
+    pub shown: Shown,
+    pub conversation_id: Option<String>,
+    pub model: Option<String>,
+    pub usage: Option<Usage>,
+    /// How the prompt that the vendor recorded differs from the one that was sent.
+    pub altered: Option<String>,
+    /// Processes that a close could not end.
+    pub survivors: Option<Vec<i32>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replayed: bool,
+    pub finished_at: Option<Timestamp>,
+    pub hint: Option<String>,
+}
+
+/// Output, cut to the caller's budget, with the way to the rest.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub output: Option<String>,
+    pub omitted_lines: Option<u64>,
+    /// Values for `pty_read`'s `lines` that fetch what was left out or cut short.
+    pub omitted_ranges: Option<Vec<String>>,
+    /// Bytes of the requested output that the log no longer holds.
+    pub dropped_bytes: Option<u64>,
+    /// The `offset` for `op_result` that continues an answer.
+    pub next_offset: Option<usize>,
+}
+
+impl Shown {
+    pub fn whole(text: String) -> Self {
+        Self { output: Some(text), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    #[default]
+    Queued,
+    Running,
+    NeedsInput,
+    Completed,
+    Failed,
+    Interrupted,
+    NotDelivered,
+    Unknown,
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::NeedsInput)
+    }
+
+    /// Whether waiting longer is pointless unless the caller acts.
+    pub fn ends_wait(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+/// What ended a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    Exit,
+    Mark,
+    Record,
+    Prompt,
+    Reading,
+    Screen,
+    Until,
+    Quiet,
+    Timeout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Closed,
+    AlreadyClosed,
+}
+
+/// What a program is asking for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    pub kind: InputKind,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    Line,
+    Password,
+    Prompt,
+    Screen,
+    Approval,
+    Question,
+    Trust,
+    Login,
+}
+
+/// Tokens used by one turn. `input_tokens` includes the cached ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub cached_input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SessionState {
+    Starting,
+    Idle,
+    Busy,
+    NeedsInput,
+    Exited,
+    Unknown,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub session_id: String,
+    pub state: SessionState,
+    pub exit_code: Option<i32>,
+    pub evidence: Option<Evidence>,
+    pub input: Option<Input>,
+    #[serde(flatten)]
+    pub shown: Shown,
+    pub cursor: u64,
+    pub hint: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionSummary {
+    pub session_id: String,
+    pub state: SessionState,
+    pub exit_code: Option<i32>,
+    pub launcher: Option<String>,
+    pub command: Option<String>,
+    pub cwd: String,
+    pub last_operation: String,
+    pub output_bytes: u64,
+    pub idle_seconds: Option<u64>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub version: String,
+    pub daemon_pid: u32,
+    pub home: String,
+    pub store: StoreHealth,
+    pub launchers: Vec<LauncherHealth>,
+    /// Settings and profiles that could not be loaded.
+    pub problems: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoreHealth {
+    pub ok: bool,
+    pub format: u32,
+    pub bytes: u64,
+    pub sessions: usize,
+    pub open_operations: usize,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LauncherHealth {
+    pub name: String,
+    pub ok: bool,
+    pub executable: Option<String>,
+    pub version: Option<String>,
+    /// Checks that would stop a launch.
+    pub failures: Option<Vec<String>>,
+    /// Doubts that would not.
+    pub notes: Option<Vec<String>>,
+}
+
+/// A list for a field that is left out when empty.
+pub fn non_empty<T>(items: Vec<T>) -> Option<Vec<T>> {
+    (!items.is_empty()).then_some(items)
+}

@@ -1,0 +1,163 @@
+//! The table of tools, from which the MCP tool list and the CLI both derive.
+
+use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value};
+
+use super::args;
+
+pub const AGENT_SUFFIX: &str = "_agent";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Open,
+    Send,
+    Read,
+    Key,
+    List,
+    Close,
+    Result,
+    Doctor,
+    Launch,
+}
+
+/// The most that a tool can do, for clients that decide what to ask a person about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Observes,
+    /// Ends processes; doing so again changes nothing.
+    Ends,
+    /// Runs whatever the caller asks for.
+    Runs,
+}
+
+pub struct Tool {
+    pub kind: Kind,
+    /// The MCP name. For [`LAUNCH`], what follows the launcher's name.
+    pub name: &'static str,
+    pub subcommand: &'static str,
+    /// Arguments that the CLI also takes without a flag, in order.
+    pub positional: &'static [&'static str],
+    pub effect: Effect,
+    pub description: &'static str,
+    pub schema: fn() -> Map<String, Value>,
+}
+
+pub const FIXED: [Tool; 8] = [
+    Tool {
+        kind: Kind::Open,
+        name: "pty_open",
+        subcommand: "open",
+        positional: &["session_name", "command", "args"],
+        effect: Effect::Runs,
+        description: "Open a terminal that outlives this connection. Returns once it takes input.",
+        schema: schema::<args::Open>,
+    },
+    Tool {
+        kind: Kind::Send,
+        name: "pty_send",
+        subcommand: "send",
+        positional: &["session_id", "text"],
+        effect: Effect::Runs,
+        description: "Type a command, an answer to a program, or an agent's next prompt. \
+                      Waits, and returns its status, output and exit code.",
+        schema: schema::<args::Send>,
+    },
+    Tool {
+        kind: Kind::Read,
+        name: "pty_read",
+        subcommand: "read",
+        positional: &["session_id"],
+        effect: Effect::Observes,
+        description: "Read a terminal's new output, its screen, or lines of its log. For an agent: its screen.",
+        schema: schema::<args::Read>,
+    },
+    Tool {
+        kind: Kind::Key,
+        name: "pty_key",
+        subcommand: "key",
+        positional: &["session_id", "keys"],
+        effect: Effect::Runs,
+        description: "Press named keys. C-c interrupts a command or an agent's turn.",
+        schema: schema::<args::Key>,
+    },
+    Tool {
+        kind: Kind::List,
+        name: "pty_list",
+        subcommand: "list",
+        positional: &[],
+        effect: Effect::Observes,
+        description: "List terminals and agents, with their state and last operation.",
+        schema: schema::<args::Nothing>,
+    },
+    Tool {
+        kind: Kind::Close,
+        name: "pty_close",
+        subcommand: "close",
+        positional: &["session_id"],
+        effect: Effect::Ends,
+        description: "End a terminal or agent and all its processes. Results stay readable.",
+        schema: schema::<args::Close>,
+    },
+    Tool {
+        kind: Kind::Result,
+        name: "op_result",
+        subcommand: "result",
+        positional: &["operation_ids"],
+        effect: Effect::Observes,
+        description: "Fetch or wait for earlier operations' receipts, also after a timeout or restart. Sends nothing.",
+        schema: schema::<args::Results>,
+    },
+    Tool {
+        kind: Kind::Doctor,
+        name: "doctor",
+        subcommand: "doctor",
+        positional: &[],
+        effect: Effect::Observes,
+        description: "Check the daemon, the receipt store and each agent's installation.",
+        schema: schema::<args::Nothing>,
+    },
+];
+
+/// The pattern of every `<launcher>_agent` tool.
+pub const LAUNCH: Tool = Tool {
+    kind: Kind::Launch,
+    name: AGENT_SUFFIX,
+    subcommand: "agent",
+    positional: &["prompt"],
+    effect: Effect::Runs,
+    description: "Start a coding agent, give it the prompt and return its answer.",
+    schema: schema::<args::Launch>,
+};
+
+pub fn find(name: &str) -> Option<&'static Tool> {
+    FIXED.iter().find(|tool| tool.name == name).or(name.ends_with(AGENT_SUFFIX).then_some(&LAUNCH))
+}
+
+fn schema<T: JsonSchema>() -> Map<String, Value> {
+    let settings = SchemaSettings::default().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let Value::Object(mut schema) = settings.into_generator().into_root_schema_for::<T>().to_value() else {
+        unreachable!("a struct's schema is an object")
+    };
+    schema.shift_remove("title");
+    let properties = schema.entry("properties").or_insert(Map::new().into());
+    for property in properties.as_object_mut().into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut) {
+        simplify(property);
+    }
+    schema
+}
+
+/// Drops what costs a model tokens and tells it nothing: Rust's number formats, and null as a way to say "absent".
+fn simplify(property: &mut Map<String, Value>) {
+    property
+        .retain(|key, _| matches!(key.as_str(), "type" | "enum" | "items" | "additionalProperties" | "description"));
+    if let Some(Value::Array(types)) = property.get("type") {
+        property["type"] = types[0].clone();
+    }
+    if let Some(Value::Array(choices)) = property.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+}

@@ -1,0 +1,95 @@
+//! The command line: a subcommand for each tool, and the few that are not tools.
+
+mod commands;
+mod report;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::ArgMatches;
+use serde_json::json;
+
+use crate::api::args::Arguments;
+use crate::api::call::Audience;
+use crate::api::tools::{self, AGENT_SUFFIX, Kind, Tool};
+use crate::api::{Reply, Result};
+use crate::client::Client;
+use crate::home::{Folder, Home};
+use crate::os::process;
+use report::Report;
+
+pub fn run() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let in_background = match &words[..] {
+        [_, role, home] if role == process::DAEMON => crate::daemon::run(Home::at(home.into())),
+        [_, role, folder] if role == process::HOLDER => crate::holder::run(Folder(folder.into())),
+        _ => return in_foreground(&commands::command().get_matches_from(words)),
+    };
+    if in_background.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn in_foreground(matches: &ArgMatches) -> ExitCode {
+    crate::logging::to_stderr();
+    let (subcommand, matches) = matches.subcommand().expect("a subcommand is required");
+    let report = Report { json: matches.get_flag("json") };
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return report.error(&anyhow::Error::new(error).into()),
+    };
+    let outcome = runtime.block_on(async {
+        let home = Home::locate()?;
+        let client = || Client::new(home.clone(), Audience::Script);
+        match tools::FIXED.iter().chain([&tools::LAUNCH]).find(|tool| tool.subcommand == subcommand) {
+            Some(tool) => call(&client(), tool, matches, report).await,
+            None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,
+            None => {
+                Ok(crate::mcp::serve(home.clone()).await.map_or_else(report::server_failure, |()| ExitCode::SUCCESS))
+            }
+        }
+    });
+    // A thread may be blocked reading stdin.
+    runtime.shutdown_background();
+    outcome.unwrap_or_else(|error| report.error(&error))
+}
+
+async fn call(client: &Client, tool: &Tool, matches: &ArgMatches, report: Report) -> Result<ExitCode> {
+    let arguments = commands::arguments(tool, matches)?;
+    let is_one_shot =
+        tool.kind == Kind::Launch && arguments.contains_key("prompt") && !arguments.contains_key("session_name");
+    let name = match tool.kind {
+        Kind::Launch => format!("{}{AGENT_SUFFIX}", matches.get_one::<String>("launcher").expect("required")),
+        _ => tool.name.into(),
+    };
+    let reply = client.call(&name, arguments).await?;
+    let code = report.reply(tool.kind, &reply);
+    if let Reply::Receipt(receipt) = &reply
+        && is_one_shot
+        && receipt.status.is_final()
+        && let Err(error) = close(client, &receipt.session_id).await
+    {
+        tracing::warn!("cannot close the agent's session: {error}");
+    }
+    Ok(code)
+}
+
+async fn close(client: &Client, session: &str) -> Result<Reply> {
+    client.call("pty_close", Arguments::from_iter([("session_id".into(), session.into())])).await
+}
+
+async fn stop(client: &Client, all: bool, report: Report) -> Result<ExitCode> {
+    let mut closed = 0;
+    if all && let Reply::Sessions(sessions) = client.call("pty_list", Arguments::new()).await? {
+        for session in &sessions {
+            close(client, &session.session_id).await?;
+            closed += 1;
+        }
+    }
+    let stopped = client.stop().await?;
+    let text = match (stopped, all) {
+        (false, _) => "no daemon was running".into(),
+        (true, false) => "stopped the daemon; terminals stay open".into(),
+        (true, true) => format!("stopped the daemon; sessions closed: {closed}"),
+    };
+    report.plain(&json!({ "stopped": stopped, "closed": closed }), &text);
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,150 @@
+//! How front ends reach the daemon: starting it on demand, and again if it dies mid-call.
+
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::api::args::Arguments;
+use crate::api::call::{Answer, Audience, Call, Caller, Environment, Request};
+use crate::api::tools::{self, Effect, Kind};
+use crate::api::{Receipt, Reply, Result, Status};
+use crate::config::VARIABLE_PREFIX;
+use crate::frame::Connection;
+use crate::home::Home;
+use crate::os::{process, socket};
+
+/// A call is given up once this many daemons in a row have died within `SHORT_LIFE` of taking it.
+const MAX_SHORT_LIVES: u32 = 8;
+const SHORT_LIFE: Duration = Duration::from_millis(500);
+
+pub struct Client {
+    home: Home,
+    audience: Audience,
+    caller: Caller,
+    /// The terminal last seen under each session name.
+    known: Mutex<HashMap<String, Uuid>>,
+}
+
+impl Client {
+    pub fn new(home: Home, audience: Audience) -> Self {
+        let cwd = std::env::current_dir().ok().map(Into::into);
+        let caller = Caller { cwd, umask: process::current_umask(), env: Environment(std::env::vars_os().collect()) };
+        Self { home, audience, caller, known: Mutex::default() }
+    }
+
+    /// Dropping the future ends the wait, not the work.
+    pub async fn call(&self, tool: &str, arguments: Arguments) -> Result<Reply> {
+        let definition = tools::find(tool);
+        let name = arguments.get("session_id").and_then(Value::as_str);
+        let variables = self.caller.env.0.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
+        let mut call = Call {
+            tool: tool.into(),
+            fallback_id: Uuid::new_v4().simple().to_string()[16..].into(),
+            audience: self.audience,
+            known_terminal: name.and_then(|name| self.known.lock().expect("not poisoned").get(name).copied()),
+            settings: variables
+                .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            caller: definition
+                .filter(|tool| matches!(tool.kind, Kind::Open | Kind::Launch | Kind::Doctor))
+                .map(|_| self.caller.clone()),
+            arguments,
+            waited: Duration::ZERO,
+        };
+        let (began, mut sent, mut short_lives) = (Instant::now(), false, 0);
+        let failure = loop {
+            let mut connection = match self.connect().await {
+                Ok(connection) => connection,
+                Err(error) => break error,
+            };
+            let connected = Instant::now();
+            call.waited = if sent { began.elapsed() } else { Duration::ZERO };
+            sent = true;
+            match self.exchange(&mut connection, &mut call).await {
+                Ok(result) => return result,
+                Err(error) => {
+                    short_lives = if connected.elapsed() < SHORT_LIFE { short_lives + 1 } else { 0 };
+                    if short_lives == MAX_SHORT_LIVES {
+                        break anyhow::Error::new(error)
+                            .context(format!("the daemon keeps dying; see {}", self.home.daemon_log().display()));
+                    }
+                    tracing::info!(%error, "lost the daemon; calling again");
+                }
+            }
+        };
+        if !sent || definition.is_none_or(|tool| tool.effect == Effect::Observes) {
+            return Err(failure.into());
+        }
+        // An error would promise that nothing was typed.
+        Ok(Reply::Receipt(Box::new(Receipt {
+            operation_id: call
+                .arguments
+                .get("operation_id")
+                .and_then(Value::as_str)
+                .unwrap_or(&call.fallback_id)
+                .into(),
+            status: Status::Unknown,
+            reason: Some("daemon_unreachable".into()),
+            message: Some(format!("{failure:#}")),
+            hint: Some(
+                "Once `ptyard doctor` works again, op_result has the real receipt. Do not send it again before that."
+                    .into(),
+            ),
+            ..Receipt::default()
+        })))
+    }
+
+    async fn exchange(&self, connection: &mut Connection, call: &mut Call) -> std::io::Result<Result<Reply>> {
+        connection.send(&Request::Call(&*call)).await?;
+        loop {
+            match connection.receive().await? {
+                Answer::Joined(id) => call.fallback_id = id,
+                Answer::Done { result, terminals } => {
+                    self.known.lock().expect("not poisoned").extend(terminals);
+                    return Ok(result);
+                }
+            }
+        }
+    }
+
+    fn try_connect(&self) -> anyhow::Result<Option<Connection>> {
+        let path = self.home.daemon_socket();
+        match socket::connect(&path).and_then(Connection::new) {
+            Err(error) if socket::nobody_listens(&error) => Ok(None),
+            connection => {
+                connection.map(Some).with_context(|| format!("cannot reach the daemon at {}", path.display()))
+            }
+        }
+    }
+
+    async fn connect(&self) -> anyhow::Result<Connection> {
+        for _ in 0..MAX_SHORT_LIVES {
+            if let Some(connection) = self.try_connect()? {
+                return Ok(connection);
+            }
+            let mut daemon = process::background_self(process::DAEMON)?;
+            daemon.arg(self.home.root()).stdout(Stdio::piped());
+            let complaint = daemon.spawn().context("cannot start the daemon")?.wait_with_output().await?.stdout;
+            if !complaint.is_empty() {
+                bail!("{}", String::from_utf8_lossy(&complaint));
+            }
+        }
+        bail!("the daemon does not start; see {}", self.home.daemon_log().display())
+    }
+
+    /// Ends the daemon, and returns once it has gone. Says whether there was one.
+    pub async fn stop(&self) -> Result<bool> {
+        let Some(mut connection) = self.try_connect()? else { return Ok(false) };
+        // Either step fails when the daemon has gone, which is the aim.
+        if connection.send(&Request::<Call>::Stop).await.is_ok() {
+            let _ = connection.receive::<Answer>().await;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,63 @@
+//! Limits, from `config.toml` and the caller's environment.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::api::{Code, Result};
+
+pub const VARIABLE_PREFIX: &str = "PTYARD_";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    limits: Limits,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub max_input_bytes: NonZeroU64,
+    pub max_sessions: NonZeroU64,
+    pub max_log_bytes: NonZeroU64,
+    pub max_wait_seconds: NonZeroU64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let limit = |value| NonZeroU64::new(value).expect("defaults are not zero");
+        Self {
+            max_input_bytes: limit(1 << 20),
+            max_sessions: limit(500),
+            max_log_bytes: limit(256 << 20),
+            max_wait_seconds: limit(3600),
+        }
+    }
+}
+
+impl Limits {
+    /// The file's limits, overridden by `PTYARD_MAX_*` variables.
+    pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
+        let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
+        let text = match std::fs::read_to_string(file) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
+            text => text.map_err(|error| invalid(format!("cannot read {}: {error}", file.display())))?,
+        };
+        let Config { mut limits } =
+            toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?;
+        for (name, limit) in [
+            ("PTYARD_MAX_INPUT_BYTES", &mut limits.max_input_bytes),
+            ("PTYARD_MAX_SESSIONS", &mut limits.max_sessions),
+            ("PTYARD_MAX_LOG_BYTES", &mut limits.max_log_bytes),
+            ("PTYARD_MAX_WAIT_SECONDS", &mut limits.max_wait_seconds),
+        ] {
+            if let Some(value) = variables.get(name) {
+                let not_a_number = |_| invalid(format!("{name} must be a whole number above 0, not {value:?}."));
+                *limit = value.trim().parse().map_err(not_a_number)?;
+            }
+        }
+        Ok(limits)
+    }
+}

@@ -1,0 +1,82 @@
+//! One call, as its tool sees it.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Daemon, locked};
+use crate::api::call::{Call, Caller};
+use crate::api::{Code, Result};
+use crate::config::Limits;
+use crate::receipts::Session;
+
+pub struct Context {
+    pub daemon: Arc<Daemon>,
+    pub call: Call,
+    pub began: Instant,
+    /// Broken settings stop new work, but not reading results or closing.
+    pub limits: Result<Limits>,
+    pub presence: Presence,
+    /// Tells the front end which earlier operation the call has joined.
+    pub joined: mpsc::UnboundedSender<String>,
+    /// The terminal behind each name that the reply mentions.
+    pub terminals: Mutex<Vec<(String, Uuid)>>,
+}
+
+/// Whether anyone is still waiting for the call's reply.
+#[derive(Clone)]
+pub struct Presence(pub watch::Receiver<()>);
+
+impl Presence {
+    pub fn is_gone(&self) -> bool {
+        self.0.has_changed().is_err()
+    }
+
+    pub async fn gone(&self) {
+        // Nothing is ever sent, so this ends only when the sender is dropped.
+        let _ = self.0.clone().changed().await;
+    }
+}
+
+impl Context {
+    pub fn caller(&self) -> Result<&Caller> {
+        self.call
+            .caller
+            .as_ref()
+            .ok_or_else(|| Code::InvalidArgument.error("The front end sent no environment. Restart it."))
+    }
+
+    /// The session that a call names, unless this front end knew the name as another terminal.
+    pub fn session(&self, name: &str) -> Result<Session> {
+        let Some(session) = self.daemon.store.session_named(name)? else {
+            let name: String = name.chars().take(100).collect();
+            return Err(
+                Code::NotFound.error(format!("There is no session {name:?}. See pty_list, or open one with pty_open."))
+            );
+        };
+        if self.call.known_terminal.is_some_and(|known| known != session.terminal) {
+            return Err(Code::Conflict.error(format!(
+                "The terminal that you knew as {name:?} has ended, and the name now belongs to a new one. \
+                 To use the new one, call pty_list first."
+            )));
+        }
+        self.mention(name, session.terminal);
+        Ok(session)
+    }
+
+    pub fn mention(&self, name: &str, terminal: Uuid) {
+        locked(&self.terminals).push((name.into(), terminal));
+    }
+
+    pub fn check_input_size(&self, bytes: usize) -> Result<()> {
+        let limit = self.limits.clone()?.max_input_bytes;
+        if bytes as u64 > limit.get() {
+            return Err(Code::TooLarge.error(format!(
+                "The input is {bytes} bytes and the limit is {limit}. Put it in a file and send the path."
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! The one process that opens the store and decides what happens.
+//!
+//! The [`server`] hands each call to its tool in [`tools`]. A call with an effect first
+//! [`retries::claim`]s its id; a new one stores its intent and becomes a [`job::Job`],
+//! which a driver in [`drivers`] takes to its end whether or not anyone [`wait`]s.
+//! The daemon may be killed at any instant: its successor gives every unfinished
+//! operation to the same drivers.
+//!
+//! It runs on one thread, so reading a record and applying a change to it is atomic
+//! unless an `await` lies between.
+
+mod context;
+mod drivers;
+mod environment;
+mod file_watch;
+mod job;
+mod locks;
+mod retries;
+mod server;
+mod sessions;
+mod tools;
+mod wait;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::Result;
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::agent::preflight::Preflight;
+use crate::agent::profile::Profile;
+use crate::agent::registry::{Registry, Sources};
+use crate::api::{self, Code};
+use crate::holder::Link;
+use crate::home::Home;
+use crate::receipts::{Batch, Store};
+pub use server::run;
+
+struct Daemon {
+    home: Home,
+    store: Store,
+    /// Operations that a driver is working on.
+    live: Mutex<HashMap<String, job::Handle>>,
+    locks: locks::Locks,
+    registry: Mutex<Option<Arc<Registry>>>,
+    preflight: Preflight,
+    files: file_watch::FileWatcher,
+    /// sled is unusable after one error, so the daemon then exits and its successor reopens it.
+    store_failed: watch::Sender<bool>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    // Each holder makes one small change, which a panic cannot leave half done.
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+impl Daemon {
+    fn new(home: Home, store: Store) -> Self {
+        Self {
+            home,
+            store,
+            live: Mutex::default(),
+            locks: locks::Locks::default(),
+            registry: Mutex::default(),
+            preflight: Preflight::default(),
+            files: file_watch::FileWatcher::default(),
+            store_failed: watch::Sender::new(false),
+        }
+    }
+
+    /// Stores changes that must outlast a power cut.
+    async fn commit(&self, batch: Batch) -> Result<()> {
+        self.write(batch, Store::sync).await
+    }
+
+    /// Stores changes that must only outlast this process.
+    async fn save(&self, batch: Batch) -> Result<()> {
+        self.write(batch, Store::flush).await
+    }
+
+    async fn write(&self, batch: Batch, persist: fn(&Store) -> Result<()>) -> Result<()> {
+        let written = async {
+            anyhow::ensure!(!*self.store_failed.borrow(), "an earlier write to the receipt store failed");
+            self.store.apply(batch)?;
+            let store = self.store.clone();
+            tokio::task::spawn_blocking(move || persist(&store)).await?
+        };
+        written.await.inspect_err(|error| {
+            tracing::error!("{error:#}");
+            self.store_failed.send_replace(true);
+        })
+    }
+
+    fn link(&self, terminal: Uuid, operation: Option<&str>) -> Link {
+        Link::new(self.home.terminal(terminal), operation)
+    }
+
+    /// The launchers as the user's files are now.
+    fn registry(&self) -> Arc<Registry> {
+        let sources = Sources::read(&self.home.launchers());
+        let mut cached = locked(&self.registry);
+        cached.take_if(|registry| registry.sources != sources);
+        cached.get_or_insert_with(|| Arc::new(Registry::load(sources))).clone()
+    }
+
+    fn profile(&self, launcher: &str) -> api::Result<Arc<Profile>> {
+        let registry = self.registry();
+        match registry.launchers.get(launcher) {
+            Some(Ok(profile)) => Ok(profile.clone()),
+            Some(Err(problem)) => {
+                Err(Code::PreflightFailed.error(format!("{problem}\nCorrect the profile and repeat the call.")))
+            }
+            None => {
+                let known = registry.launchers.keys().cloned().collect::<Vec<_>>().join(", ");
+                let folder = self.home.launchers();
+                Err(Code::NotFound.error(format!(
+                    "There is no launcher {launcher:?}. Use one of {known}, or add a profile in {}.",
+                    folder.display()
+                )))
+            }
+        }
+    }
+}
+
+/// Runs file work off the daemon's thread.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> std::io::Result<T> + Send + 'static) -> Result<T> {
+    use anyhow::Context;
+    tokio::task::spawn_blocking(work).await?.context("cannot read the terminal's log")
+}

@@ -1,0 +1,145 @@
+//! The daemon's life: winning the start, serving its socket, and leaving.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use tokio::net::UnixListener;
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::Instant;
+
+use super::context::{Context, Presence};
+use super::{Daemon, drivers, locked, tools};
+use crate::api::Code;
+use crate::api::call::{Answer, Call, Request};
+use crate::config::Limits;
+use crate::frame::Connection;
+use crate::home::Home;
+use crate::os::{process, socket};
+use crate::receipts::Store;
+
+/// Terminals need no daemon, so it leaves after this long without a call or an unfinished operation.
+const IDLE_EXIT: Duration = Duration::from_secs(600);
+/// How long a rival may hold the lock without serving.
+const START_PATIENCE: Duration = Duration::from_secs(20);
+/// Time for the reply that reports a store error to go out.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+
+/// Stdout is closed once some daemon is serving `home`; anything written there before says why none is.
+pub fn run(home: Home) -> Result<()> {
+    process::detach()?;
+    serve(home).inspect_err(|error| {
+        tracing::error!("{error:#}");
+        // The front end that would read this may have gone.
+        let _ = write!(std::io::stdout(), "{error:#}");
+    })
+}
+
+fn serve(home: Home) -> Result<()> {
+    home.secure()?;
+    let Some(lock) = win_start(&home)? else { return Ok(()) };
+    crate::logging::to_file(home.daemon_log());
+    let store = Store::open(&home.receipts())?;
+    let path = home.daemon_socket();
+    // Only the lock's holder may do this: a socket that looks stale to anyone else could be a new daemon's.
+    if path.exists() {
+        std::fs::remove_file(&path)?;
+    }
+    let listener = socket::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
+    listener.set_nonblocking(true)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let daemon = Arc::new(Daemon::new(home, store));
+        drivers::recover(&daemon)?;
+        process::close_stdout()?;
+        tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "serving");
+        accept(daemon, UnixListener::from_std(listener)?).await;
+        anyhow::Ok(())
+    })?;
+    // Leaving is the same as being killed. The lock goes with the process, no sooner than sled's own.
+    std::mem::forget(lock);
+    std::process::exit(0)
+}
+
+/// Takes the lock that a daemon holds for life. `None` if a rival has it and is serving.
+fn win_start(home: &Home) -> Result<Option<File>> {
+    let path = home.daemon_lock();
+    let lock = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
+    let began = std::time::Instant::now();
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(Some(lock)),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
+            Err(TryLockError::WouldBlock) if socket::connect(&home.daemon_socket()).is_ok() => return Ok(None),
+            Err(TryLockError::WouldBlock) if began.elapsed() > START_PATIENCE => {
+                bail!("another daemon holds {} but does not answer", path.display())
+            }
+            // The rival is either about to listen or about to exit, and neither is an event that we can wait on.
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+        }
+    }
+}
+
+async fn accept(daemon: Arc<Daemon>, listener: UnixListener) {
+    let stop = Arc::new(Notify::new());
+    let mut store_failed = daemon.store_failed.subscribe();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted.and_then(|(stream, _)| Connection::new(stream.into_std()?)) {
+                Ok(connection) => drop(tokio::spawn(converse(daemon.clone(), connection, stop.clone()))),
+                Err(error) => {
+                    tracing::warn!(%error, "connection refused");
+                    // Out of descriptors, the listener stays readable.
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+            },
+            () = stop.notified() => return,
+            _ = store_failed.changed() => return tokio::time::sleep(LAST_WORDS).await,
+            // Every call and every job has a reference.
+            () = tokio::time::sleep(IDLE_EXIT) => if Arc::strong_count(&daemon) == 1 { return },
+        }
+    }
+}
+
+async fn converse(daemon: Arc<Daemon>, mut connection: Connection, stop: Arc<Notify>) {
+    let answer = match connection.receive::<Request>().await {
+        Ok(Request::Call(call)) => answer(daemon, *call, &mut connection).await,
+        Ok(Request::Stop) => {
+            stop.notify_one();
+            // The connection closes with the process, which tells the caller that it has gone.
+            return std::future::pending().await;
+        }
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+            let error = Code::InvalidArgument.error("The running daemon is from another version of ptyard. Run `ptyard stop`, which leaves the terminals, and repeat the call.");
+            Answer::Done { result: Err(error), terminals: Vec::new() }
+        }
+        Err(_) => return,
+    };
+    // A caller that has gone can fetch the receipt later.
+    let _ = connection.send(&answer).await;
+}
+
+async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection) -> Answer {
+    let arguments = std::mem::take(&mut call.arguments);
+    let (present, presence) = watch::channel(());
+    let (joined, mut joins) = mpsc::unbounded_channel();
+    let limits = Limits::load(&daemon.home.config(), &call.settings);
+    let began = Instant::now().checked_sub(call.waited).unwrap_or_else(Instant::now);
+    let cx = Context { daemon, call, began, limits, presence: Presence(presence), joined, terminals: Mutex::default() };
+    let mut present = Some(present);
+    let mut tool = std::pin::pin!(tools::call(&cx, arguments));
+    // A hang-up never drops the tool half way; it only tells the tool to stop waiting.
+    let result = loop {
+        tokio::select! {
+            biased;
+            _ = connection.receive::<Request>(), if present.is_some() => present = None,
+            Some(id) = joins.recv() => drop(connection.send(&Answer::Joined(id)).await),
+            result = &mut tool => break result,
+        }
+    };
+    Answer::Done { result, terminals: std::mem::take(&mut locked(&cx.terminals)) }
+}

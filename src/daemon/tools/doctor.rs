@@ -1,0 +1,47 @@
+//! `doctor`.
+
+use std::path::Path;
+
+use crate::agent::launch::{Plan, Site};
+use crate::agent::preflight::Depth;
+use crate::api::{Health, LauncherHealth, Reply, Result, StoreHealth, args, non_empty};
+use crate::daemon::context::Context;
+use crate::daemon::{environment, locked};
+use crate::receipts::{self, Batch};
+
+pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
+    let (daemon, caller, registry) = (&cx.daemon, cx.caller()?, cx.daemon.registry());
+    let mut launchers = Vec::new();
+    for (name, profile) in registry.profiles() {
+        let env = environment::inherited(caller, &registry, Some(name));
+        let site = Site { cwd: "/", env: &env, session_folder: Path::new("/"), conversation: "" };
+        let mut plan = Plan::new(profile, &args::Launch::default(), &site);
+        let report = daemon.preflight.run(profile, &mut plan, &env, site.cwd, Depth::Diagnosis).await;
+        launchers.push(LauncherHealth {
+            name: name.into(),
+            ok: report.failures.is_empty(),
+            executable: report.executable.map(|path| path.display().to_string()),
+            version: report.version,
+            failures: non_empty(report.failures),
+            notes: non_empty(report.notes),
+        });
+    }
+    let unwritable = daemon.commit(Batch::default()).await.err().map(|error| format!("{error:#}"));
+    let store = StoreHealth {
+        ok: unwritable.is_none(),
+        format: receipts::FORMAT,
+        bytes: daemon.store.size_on_disk()?,
+        sessions: daemon.store.count_unclosed(),
+        open_operations: locked(&daemon.live).len(),
+    };
+    let bad_profiles = registry.launchers.values().filter_map(|profile| profile.as_ref().err().cloned());
+    let problems = bad_profiles.chain(cx.limits.clone().err().map(|error| error.message)).chain(unwritable).collect();
+    Ok(Reply::Health(Health {
+        version: env!("CARGO_PKG_VERSION").into(),
+        daemon_pid: std::process::id(),
+        home: daemon.home.root().display().to_string(),
+        store,
+        launchers,
+        problems: non_empty(problems),
+    }))
+}

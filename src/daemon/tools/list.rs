@@ -1,0 +1,45 @@
+//! `pty_list`.
+
+use tokio::task::JoinSet;
+
+use crate::api::{Reply, Result, SessionState, SessionSummary, args};
+use crate::daemon::context::Context;
+use crate::daemon::{Daemon, sessions};
+use crate::output::log::Log;
+use crate::receipts::Session;
+
+/// How many holders are asked at once; each takes a descriptor.
+const AT_ONCE: usize = 64;
+
+pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
+    let mut summaries = Vec::new();
+    for group in cx.daemon.store.unclosed_sessions()?.chunks(AT_ONCE) {
+        let mut asked = JoinSet::new();
+        for session in group.iter().cloned() {
+            cx.mention(&session.name, session.terminal);
+            let daemon = cx.daemon.clone();
+            asked.spawn(async move { summarise(&daemon, session).await });
+        }
+        summaries.extend(asked.join_all().await);
+    }
+    summaries.sort_by(|a, b| a.session_id.cmp(&b.session_id));
+    Ok(Reply::Sessions(summaries))
+}
+
+async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
+    let seen = sessions::look(&mut daemon.link(session.terminal, None), &session).await.ok();
+    let state = seen.as_ref().map_or(SessionState::Unknown, |seen| sessions::state(daemon, &session, seen).0);
+    let status = seen.and_then(Result::ok);
+    let on_disk = || Log::open(&daemon.home.terminal(session.terminal).output()).map_or(0, |log| log.span().end);
+    SessionSummary {
+        state,
+        exit_code: status.as_ref().and_then(|status| status.exit_code),
+        output_bytes: status.as_ref().map_or_else(on_disk, |status| status.log_end),
+        idle_seconds: status.filter(|status| status.exit_code.is_none()).map(|status| status.idle_ms / 1000),
+        command: session.launcher.is_none().then_some(session.command),
+        session_id: session.name,
+        launcher: session.launcher,
+        cwd: session.cwd,
+        last_operation: session.last_operation,
+    }
+}

@@ -1,0 +1,104 @@
+//! `pty_open`.
+
+use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use uuid::Uuid;
+
+use crate::agent::preflight::find_executable;
+use crate::api::{Code, Reply, Result, args};
+use crate::daemon::context::Context;
+use crate::daemon::drivers;
+use crate::daemon::environment::{self, WorkingFolder};
+use crate::daemon::locks::Lock;
+use crate::daemon::retries::{self, Claim};
+use crate::daemon::sessions::{self, Naming};
+use crate::daemon::wait::{DEFAULT_WAIT, Wait};
+use crate::holder::protocol::{ProgramKind, Start};
+use crate::receipts::Work;
+use crate::screen::Size;
+use crate::shell;
+
+const COLS: RangeInclusive<u16> = 10..=1000;
+const ROWS: RangeInclusive<u16> = 2..=500;
+/// A program may never ask for input, as a server does not. Its open is then reported as still running.
+const PROGRAM_QUIET: Duration = Duration::from_secs(1);
+const PROGRAM_WAIT: Duration = Duration::from_secs(3);
+
+pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
+    let (daemon, caller) = (&cx.daemon, cx.caller()?);
+    let size = Size {
+        rows: dimension("rows", request.rows, ROWS, Size::DEFAULT.rows)?,
+        cols: dimension("cols", request.cols, COLS, Size::DEFAULT.cols)?,
+    };
+    let cwd = WorkingFolder::resolve(caller, request.cwd.as_deref());
+    let request = args::Open { cwd: Some(cwd.path.clone()), ..request };
+    let within = |limit| Wait { deadline: Some(cx.began + limit), ..Wait::default() };
+    let program_wait = Wait { quiet: Some(PROGRAM_QUIET), ..within(PROGRAM_WAIT) };
+
+    let ticket = match retries::claim(cx, request.operation_id.as_deref(), &request, false).await? {
+        Claim::Repeat(earlier) => return program_wait.reply(cx, earlier).await,
+        Claim::New(ticket) => ticket,
+    };
+    cx.check_input_size(request.args.iter().chain(request.env.values()).map(String::len).sum())?;
+    let mut env = environment::inherited(caller, &daemon.registry(), None);
+    environment::add_requested(&mut env, &request.env)?;
+    let users_shell = || env.get("SHELL").and_then(|shell| shell.to_str()).unwrap_or("bash").to_owned();
+    let command = request.command.clone().unwrap_or_else(users_shell);
+    let program = find_executable(&command, &env, &cwd.path);
+    let missing = program.is_none().then(|| {
+        let advice = if command.contains(' ') {
+            "Give only the program as command, and its arguments as args"
+        } else {
+            "Install it, or give its full path"
+        };
+        format!("The program {command:?} was not found, or is not executable. {advice}.")
+    });
+    environment::preflight_verdict(cwd.problem.into_iter().chain(missing).collect())?;
+    let program = program.unwrap_or_default();
+
+    let stem = Path::new(&command).file_name().and_then(|name| name.to_str()).unwrap_or("terminal");
+    let vacancy = match sessions::reserve_name(cx, &ticket, request.session_name.as_deref(), stem).await? {
+        Naming::Rejoined(earlier) => return program_wait.reply(cx, earlier).await,
+        Naming::Free(vacancy) => vacancy,
+    };
+    let terminal = Uuid::new_v4();
+    let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
+    let session = vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)?;
+    let (folder, nonce) = (daemon.home.terminal(terminal).0, Uuid::new_v4().simple().to_string());
+    let marked = std::fs::create_dir_all(&folder)
+        .and_then(|()| shell::marked_arguments(&program, &request.args, &nonce, &folder));
+    let (args, kind, wait) = match marked.with_context(|| format!("cannot write in {}", folder.display()))? {
+        Some(args) => (args, ProgramKind::MarkedShell { nonce }, within(DEFAULT_WAIT)),
+        None => (request.args.iter().map(Into::into).collect(), ProgramKind::Other, program_wait),
+    };
+    let start = Start {
+        operation: ticket.id.clone(),
+        program: program.into(),
+        args,
+        cwd: cwd.path.into(),
+        env,
+        umask: caller.umask,
+        size,
+        max_log_bytes: cx.limits.clone()?.max_log_bytes.get(),
+        kind,
+    };
+    let handle = ticket.begin(cx, session, Work::Open).await?.drive(async |job| {
+        match drivers::start_terminal(&job, start, keyboard).await {
+            Some(ending) => Ok(ending),
+            None => drivers::terminal::resume(job).await,
+        }
+    });
+    drop(vacancy);
+    wait.reply(cx, handle.into()).await
+}
+
+fn dimension(name: &str, given: Option<u16>, allowed: RangeInclusive<u16>, default: NonZeroU16) -> Result<NonZeroU16> {
+    let Some(given) = given else { return Ok(default) };
+    NonZeroU16::new(given).filter(|_| allowed.contains(&given)).ok_or_else(|| {
+        Code::InvalidArgument.error(format!("{name} must be from {} to {}.", allowed.start(), allowed.end()))
+    })
+}

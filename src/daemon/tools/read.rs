@@ -1,0 +1,179 @@
+//! `pty_read`.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::api::{Code, Evidence, Reading, Reply, Result, Shown, args};
+use crate::daemon::context::Context;
+use crate::daemon::wait::{self, DEFAULT_WAIT, Wait};
+use crate::daemon::{off_thread, sessions};
+use crate::holder::Gone;
+use crate::holder::protocol::Status;
+use crate::output::log::Log;
+use crate::output::search::{self, LineRange};
+use crate::output::{Excerpt, Keep};
+use crate::receipts::{Batch, Session};
+use crate::screen::{Size, tokens};
+
+/// What to take from the log.
+struct Selection {
+    /// The output not yet read.
+    unread: Range<u64>,
+    lines: Option<LineRange>,
+    grep: Option<Regex>,
+    raw: bool,
+}
+
+pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
+    let searches = request.lines.is_some() || request.grep.is_some();
+    if (request.screen && (searches || request.raw))
+        || (request.raw && request.grep.is_some())
+        || (searches && request.cursor.is_some())
+    {
+        return Err(Code::InvalidArgument.error(
+            "These arguments ask for different reads. Use screen alone; lines with grep or raw; or cursor with raw.",
+        ));
+    }
+    let lines = request
+        .lines
+        .as_deref()
+        .map(str::parse)
+        .transpose()
+        .map_err(|problem| Code::InvalidArgument.error(format!("{problem}.")))?;
+    let grep = request.grep.as_deref().map(|grep| wait::pattern("grep", grep)).transpose()?;
+    let has_condition = request.until.is_some() || request.quiet.is_some();
+    let wait = Wait::new(cx, request.timeout.or((!has_condition).then_some(0.0)), DEFAULT_WAIT)?;
+    let wait = wait.on_output(cx, request.until.as_deref(), request.quiet)?.showing(request.max_chars)?;
+
+    let session = cx.session(&request.session_id)?;
+    let shows_screen =
+        request.screen || (session.launcher.is_some() && !searches && !request.raw && request.cursor.is_none());
+    let mut link = cx.daemon.link(session.terminal, None);
+    link.screen = shows_screen;
+    let mut seen = sessions::look(&mut link, &session).await?;
+    let from = request.cursor.unwrap_or(session.cursor);
+    let mut evidence = None;
+    if let Ok(status) = &seen {
+        if from > status.log_end {
+            return Err(Code::InvalidArgument.error(format!(
+                "cursor {from} is past the end of the output, {}. Use one from an earlier read of this session.",
+                status.log_end
+            )));
+        }
+        if has_condition || request.timeout.is_some_and(|timeout| timeout > 0.0) {
+            let news_after = if shows_screen && request.cursor.is_none() { status.log_end } else { from };
+            evidence = wait_for_output(cx, &session, &wait, from, news_after).await?;
+            seen = sessions::look(&mut link, &session).await?;
+        }
+    }
+
+    let status = seen.as_ref().ok();
+    let (shown, cursor) = match status.and_then(|status| status.screen.as_ref()).filter(|_| shows_screen) {
+        Some(screen) => {
+            let text = if request.screen { screen.text.clone() } else { screen.trimmed() };
+            // The bottom of a screen is the newest part.
+            let excess = text.chars().count().saturating_sub(wait.max_chars.unwrap_or(usize::MAX));
+            (Shown::whole(text.chars().skip(excess).collect()), status.map_or(from, |status| status.log_end))
+        }
+        None => {
+            let selection = Selection {
+                unread: from..status.map_or(u64::MAX, |status| status.log_end),
+                lines,
+                grep,
+                raw: request.raw,
+            };
+            let (folder, size, max_chars) =
+                (cx.daemon.home.terminal(session.terminal).output(), session.size, wait.output_chars());
+            match seen {
+                Err(Gone::NeverStarted) => (Shown::whole(String::new()), 0),
+                _ => off_thread(move || selection.read(&Log::open(&folder)?, size, max_chars)).await?,
+            }
+        }
+    };
+    let stored = cx.daemon.store.session(session.terminal)?;
+    if !shows_screen && !searches && request.cursor.is_none() && cursor > stored.cursor && !cx.presence.is_gone() {
+        let mut batch = Batch::default();
+        batch.put_session(&Session { cursor, ..stored });
+        cx.daemon.save(batch).await?;
+    }
+    let (state, input) = sessions::state(&cx.daemon, &session, &seen);
+    let hint = match status {
+        _ if shown.omitted_ranges.is_some() => Some("For the omitted lines, use lines, grep or a larger max_chars."),
+        Some(status) if request.raw && !searches && cursor < status.log_end => Some("There is more; read again."),
+        Some(Status { screen: Some(screen), .. }) if screen.alternate && !shows_screen => {
+            Some("A full-screen program is open; read with screen.")
+        }
+        _ => None,
+    };
+    let exit_code = status.and_then(|status| status.exit_code);
+    Ok(Reply::Reading(Reading {
+        session_id: session.name,
+        state,
+        exit_code,
+        evidence,
+        input,
+        shown,
+        cursor,
+        hint: hint.map(Into::into),
+    }))
+}
+
+/// Waits for `until` or `quiet` in the output after `from`, or without them for any after `news_after`.
+async fn wait_for_output(
+    cx: &Context,
+    session: &Session,
+    wait: &Wait,
+    from: u64,
+    news_after: u64,
+) -> Result<Option<Evidence>> {
+    let condition = async {
+        if wait.until.is_some() || wait.quiet.is_some() {
+            // The echo of the latest input is not output, and neither is anything while that echo lasts.
+            let after_echo = |status: &Status| Some(status.notes.last()?.output_from?.max(from));
+            return Ok(wait.output_condition(&cx.daemon, session, None, after_echo).await?.or(Some(Evidence::Exit)));
+        }
+        let mut link = cx.daemon.link(session.terminal, None);
+        let mut seen = link.look().await;
+        while let Some(status) = seen.ok().filter(|status| status.log_end <= news_after && status.exit_code.is_none()) {
+            seen = link.watch(&status, true).await;
+        }
+        Ok(None)
+    };
+    // Even a wait of no time gets one look at what is already there.
+    let at_least_one_look =
+        async { tokio::join!(wait.expiry(&cx.presence), tokio::time::sleep(Duration::from_millis(20))) };
+    tokio::select! {
+        evidence = condition => evidence,
+        _ = at_least_one_look => Ok(Some(Evidence::Timeout)),
+    }
+}
+
+impl Selection {
+    /// The output, and the cursor after it.
+    fn read(self, log: &Log, size: Size, max_chars: usize) -> std::io::Result<(Shown, u64)> {
+        let end = log.span().end.min(self.unread.end);
+        let span = match (self.lines, &self.grep) {
+            (Some(lines), _) => lines.span(log)?,
+            (None, Some(_)) => 0..end,
+            (None, None) => self.unread.start..end,
+        };
+        if let Some(pattern) = &self.grep {
+            return Ok((search::grep(log, span, pattern, size, max_chars)?, end));
+        }
+        if !self.raw {
+            let keep = if self.lines.is_some_and(LineRange::counts_from_start) { Keep::Start } else { Keep::BothEnds };
+            return Ok((Excerpt::load(log, span, size, max_chars)?.fit(max_chars, keep), end));
+        }
+        let held = log.clamp(span.clone());
+        // At least one character, so that paging always moves on.
+        let bytes = log.read(held.start..held.end.min(held.start + max_chars.max(4) as u64))?;
+        let bytes = &bytes[..tokens::whole_characters(&bytes)];
+        let dropped_bytes = Some(held.start.saturating_sub(span.start)).filter(|bytes| *bytes > 0);
+        Ok((
+            Shown { dropped_bytes, ..Shown::whole(String::from_utf8_lossy(bytes).into()) },
+            held.start + bytes.len() as u64,
+        ))
+    }
+}

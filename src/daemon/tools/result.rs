@@ -1,0 +1,48 @@
+//! `op_result`.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use crate::api::args::{self, WaitFor};
+use crate::api::{Code, Evidence, Reply, Result, Status};
+use crate::daemon::context::Context;
+use crate::daemon::wait::{Wait, note_reported};
+
+const MAX_IDS: usize = 500;
+
+pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
+    if !(1..=MAX_IDS).contains(&request.operation_ids.len()) {
+        return Err(Code::InvalidArgument
+            .error(format!("operation_ids must have 1 to {MAX_IDS} ids. pty_list shows each session's last one.")));
+    }
+    let wait = Wait {
+        offset: request.offset.unwrap_or(0),
+        ..Wait::new(cx, request.timeout, Duration::ZERO)?.showing(request.max_chars)?
+    };
+    let mut handles = Vec::new();
+    for id in &request.operation_ids {
+        handles.push(cx.daemon.operation(id)?.ok_or_else(|| {
+            let id: String = id.chars().take(200).collect();
+            Code::NotFound.error(format!("No operation {id:?} was ever accepted, so it has not run. pty_list shows each session's last operation."))
+        })?);
+    }
+    let mut pending = JoinSet::new();
+    for handle in &handles {
+        handle.catch_up(&cx.daemon).await;
+        let handle = handle.clone();
+        pending.spawn(async move { handle.until(Status::ends_wait).await });
+    }
+    tokio::select! {
+        () = async { while pending.join_next().await.is_some() && request.wait != Some(WaitFor::Any) {} } => {}
+        () = wait.expiry(&cx.presence) => {}
+    }
+    let timed_out = request.wait != Some(WaitFor::Any) || handles.iter().all(|handle| !handle.status().ends_wait());
+    let mut receipts = Vec::new();
+    for (id, handle) in request.operation_ids.iter().zip(&handles) {
+        let (receipt, _) = wait.present(cx, id, handle, timed_out.then_some(Evidence::Timeout)).await?;
+        note_reported(cx, handle, &receipt, None).await;
+        receipts.push(receipt);
+    }
+    Ok(Reply::Results(receipts))
+}

@@ -1,0 +1,15 @@
+//! The process that owns one terminal, and the daemon's way to reach it.
+//!
+//! A holder is small and single-threaded, and outlives the daemon. Its [`server`]
+//! answers the [`protocol`] for one [`terminal`]; the daemon talks to it over a [`Link`].
+
+mod link;
+pub mod protocol;
+mod server;
+mod teardown;
+mod terminal;
+mod typist;
+
+pub use link::{Gone, Link, spawn};
+pub use server::run;
+pub use typist::MAX_CANONICAL_LINE;

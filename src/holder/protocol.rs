@@ -1,0 +1,155 @@
+//! What the daemon asks a holder. Every [`Request`] gets one [`Response`].
+//!
+//! Holders outlive upgrades of the binary, so this only grows: a new field has a
+//! default, and a new action is sent only to holders whose `version` has it.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::InputKind;
+use crate::api::call::Environment;
+use crate::screen::keys::Key;
+use crate::screen::{Size, Snapshot};
+use crate::shell::ledger::{Note, Phase};
+use crate::shell::waiting::Waiting;
+
+pub const VERSION: u32 = 1;
+
+/// The first message of a holder's first connection. Answered by `Result<(), String>`.
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    pub operation: String,
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub cwd: OsString,
+    pub env: Environment,
+    pub umask: u32,
+    pub size: Size,
+    pub max_log_bytes: u64,
+    pub kind: ProgramKind,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum ProgramKind {
+    MarkedShell {
+        nonce: String,
+    },
+    /// Judged by its profile's rules, so never probed, and every status has its screen.
+    Agent,
+    Other,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub action: Action,
+    /// The operation whose note the status should have.
+    pub note: Option<String>,
+    pub screen: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Action {
+    Look,
+    /// Answered once there is something newer, or when another request arrives.
+    Watch {
+        events: u64,
+        log_end: Option<u64>,
+    },
+    /// Repeating an operation's write does nothing.
+    Write(Write),
+    /// Answered once the processes have ended.
+    Close {
+        signal: Option<i32>,
+    },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Write {
+    pub operation: String,
+    pub input: Input,
+    /// Checked at the moment of writing.
+    pub expect: Expect,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Input {
+    /// Pasted if the program has asked for pastes. The text, the pause and the key are one unit.
+    Text {
+        text: String,
+        submit: Option<Key>,
+        pause_ms: u64,
+    },
+    Keys(Vec<Key>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Expect {
+    Anything,
+    ShellPrompt,
+    /// Some program other than our shell is asking for input.
+    Question(InputKind),
+    Screen(Guard),
+}
+
+/// The parts of a screen that a rule recognised it by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    pub status: String,
+    pub composer: Option<String>,
+    pub title: Option<String>,
+    pub text: Option<String>,
+}
+
+impl Guard {
+    pub fn holds(&self, screen: &Snapshot) -> bool {
+        self.status == screen.status
+            && self.composer.as_ref().is_none_or(|composer| *composer == screen.composer)
+            && self.title.as_ref().is_none_or(|title| *title == screen.title)
+            && self.text.as_ref().is_none_or(|text| screen.text.contains(text))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Response {
+    pub status: Status,
+    /// Why a write typed nothing.
+    pub refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Refusal {
+    /// The terminal is no longer as expected.
+    Changed,
+    Exited,
+    /// The tty is in line mode, and would silently cut a line this long.
+    LineTooLong,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    pub version: u32,
+    /// Counts every change other than output, and for an agent that too.
+    pub events: u64,
+    pub log_end: u64,
+    /// Since the last input or output.
+    pub idle_ms: u64,
+    pub shell: Option<Phase>,
+    pub waiting: Option<Waiting>,
+    /// The requested operation's note if it has one, and the latest input's last.
+    pub notes: Vec<Note>,
+    pub screen: Option<Snapshot>,
+    /// Of the terminal's program; 128 plus the signal if one ended it.
+    pub exit_code: Option<i32>,
+    /// Whether a close is what ended it.
+    pub closed: bool,
+    /// Processes that outlived a close.
+    pub survivors: Vec<i32>,
+}
+
+impl Status {
+    pub fn note(&self, operation: &str) -> Option<&Note> {
+        self.notes.iter().find(|note| note.operation == operation)
+    }
+}

@@ -1,0 +1,240 @@
+//! The holder's event loop.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::Signal;
+
+use super::protocol::{Action, Refusal, Request, Response, Start, Status};
+use super::teardown::{self, Teardown};
+use super::terminal::Terminal;
+use crate::frame::{self, Inbox};
+use crate::home::Folder;
+use crate::os::{process, socket};
+
+/// The kernel has no event for "now waiting for input", so while someone is watching we ask:
+/// soon after any activity, then less and less often.
+const FIRST_PROBE: Duration = Duration::from_millis(1);
+const SLOWEST_PROBE: Duration = Duration::from_millis(500);
+
+/// Serves the terminal in `folder` until its processes are gone. Stdin is the listening socket.
+pub fn run(folder: Folder) -> Result<()> {
+    process::detach()?;
+    crate::logging::to_file(folder.holder_log());
+    serve(folder).inspect_err(|error| tracing::error!("holder failed: {error:#}"))
+}
+
+fn serve(folder: Folder) -> Result<()> {
+    process::adopt_orphans()?;
+    let (child_exits, notifier) = UnixStream::pair()?;
+    child_exits.set_nonblocking(true)?;
+    signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, notifier)?;
+    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+
+    // If the daemon dies before it has said what to run, this ends with an error and nothing has run.
+    let mut first = Client::new(listener.accept()?.0)?;
+    let start: Start = loop {
+        rustix::event::poll(&mut [PollFd::new(&first.stream, PollFlags::IN)], None)?;
+        match first.receive()? {
+            Some(start) => break start,
+            None => continue,
+        }
+    };
+    let terminal = Terminal::start(&folder, start);
+    first.outbox = frame::encode(&terminal.as_ref().map(|_| ()).map_err(|error| format!("{error:#}")));
+    let clients = Vec::from_iter(first.flush().is_ok().then_some(first));
+    listener.set_nonblocking(true)?;
+    let last_probe = Instant::now();
+    Holder { folder, terminal: terminal?, listener, child_exits, clients, teardown: None, last_probe }.run()
+}
+
+struct Client {
+    stream: UnixStream,
+    inbox: Inbox,
+    outbox: Vec<u8>,
+    /// A request whose answer is not ready.
+    parked: Option<Request>,
+}
+
+impl Client {
+    fn new(stream: UnixStream) -> io::Result<Self> {
+        socket::require_same_user(&stream)?;
+        stream.set_nonblocking(true)?;
+        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None })
+    }
+
+    /// A whole request counts even if its sender has since died.
+    fn receive<T: serde::de::DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let read = self.stream.read_to_end(&mut self.inbox.bytes);
+        match (self.inbox.take()?, read) {
+            (Some(message), _) => Ok(Some(message)),
+            (None, Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            (None, ended) => Err(ended.err().unwrap_or(io::ErrorKind::UnexpectedEof.into())),
+        }
+    }
+
+    fn answer(&mut self, request: &Request, terminal: &Terminal, refusal: Option<Refusal>, survivors: &[i32]) {
+        let status = terminal.status(|operation| request.note.as_deref() == Some(operation), request.screen);
+        self.outbox
+            .extend(frame::encode(&Response { status: Status { survivors: survivors.into(), ..status }, refusal }));
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        while !self.outbox.is_empty() {
+            match self.stream.write(&self.outbox) {
+                Ok(written) => drop(self.outbox.drain(..written)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Holder {
+    folder: Folder,
+    terminal: Terminal,
+    listener: UnixListener,
+    child_exits: UnixStream,
+    /// Oldest first, and served in that order: a dead daemon's last write comes before its successor's first look.
+    clients: Vec<Client>,
+    teardown: Option<Teardown>,
+    last_probe: Instant,
+}
+
+impl Holder {
+    fn run(mut self) -> Result<()> {
+        loop {
+            let [output, child_exit, connection, request] = self.wait()?;
+            if output {
+                self.terminal.read()?;
+            }
+            if child_exit {
+                // Ends with `WouldBlock` once the notifications are drained.
+                let _ = io::copy(&mut self.child_exits, &mut io::sink());
+            }
+            let survivors = self.teardown.as_mut().and_then(Teardown::advance);
+            if (child_exit || survivors.is_some()) && self.terminal.reap()? {
+                self.save_last_status(&[]);
+            }
+            while connection && let Ok((stream, _)) = self.listener.accept() {
+                self.clients
+                    .extend(Client::new(stream).inspect_err(|error| tracing::warn!(%error, "connection refused")));
+            }
+            if request || connection {
+                self.take_requests()?;
+            }
+            self.terminal.typist.write(&self.terminal.pty.master)?;
+            if self.next_probe().is_some_and(|due| due <= Instant::now()) {
+                self.terminal.probe()?;
+                self.last_probe = Instant::now();
+            }
+            let deserted = || child_exit && self.terminal.has_exited() && process::descendants().is_empty();
+            // A zombie leader counts as gone before it can be reaped; its exit code is still to come.
+            let survivors = survivors.filter(|alive| self.terminal.has_exited() || !alive.is_empty());
+            if let Some(survivors) = survivors.or_else(|| deserted().then(Vec::new)) {
+                self.save_last_status(&survivors);
+                self.answer_parked(Some(&survivors));
+                return Ok(());
+            }
+            self.answer_parked(None);
+        }
+    }
+
+    /// Sleeps until there is work. Says whether there is output, a child's exit, a connection and a request.
+    fn wait(&self) -> io::Result<[bool; 4]> {
+        let readable = |also_writable| if also_writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
+        let typist = &self.terminal.typist;
+        let mut fds = vec![
+            PollFd::new(&self.terminal.pty.master, readable(!typist.is_idle() && typist.paused_until().is_none())),
+            PollFd::new(&self.child_exits, PollFlags::IN),
+            PollFd::new(&self.listener, PollFlags::IN),
+        ];
+        fds.extend(self.clients.iter().map(|client| PollFd::new(&client.stream, readable(!client.outbox.is_empty()))));
+        let recheck = self.teardown.as_ref().map(|_| Instant::now() + teardown::RECHECK);
+        let due =
+            [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck].into_iter().flatten().min();
+        let timeout = due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
+        match rustix::event::poll(&mut fds, timeout.as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ready = |fd: &PollFd| !fd.revents().is_empty();
+        Ok([ready(&fds[0]), ready(&fds[1]), ready(&fds[2]), fds[3..].iter().any(ready)])
+    }
+
+    fn next_probe(&self) -> Option<Instant> {
+        let watched = self.clients.iter().any(|client| client.parked.is_some());
+        let idle_at_last_probe = self.last_probe.saturating_duration_since(self.terminal.last_activity);
+        let interval = (idle_at_last_probe / 2).clamp(FIRST_PROBE, SLOWEST_PROBE);
+        (watched && self.terminal.needs_probe()).then(|| self.last_probe.max(self.terminal.last_activity) + interval)
+    }
+
+    fn take_requests(&mut self) -> Result<()> {
+        for mut client in std::mem::take(&mut self.clients) {
+            loop {
+                match client.receive() {
+                    Ok(Some(request)) => self.take_request(&mut client, request)?,
+                    Ok(None) => break self.clients.push(client),
+                    Err(_hung_up) => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_request(&mut self, client: &mut Client, mut request: Request) -> Result<()> {
+        if let Some(earlier) = client.parked.take() {
+            client.answer(&earlier, &self.terminal, None, &[]);
+        }
+        match std::mem::replace(&mut request.action, Action::Look) {
+            Action::Write(write) => {
+                let refusal = self.terminal.write(write)?;
+                client.answer(&request, &self.terminal, refusal, &[]);
+                return Ok(());
+            }
+            Action::Look => self.terminal.probe()?,
+            action @ Action::Watch { .. } => request.action = action,
+            action @ Action::Close { signal } => {
+                request.action = action;
+                if self.teardown.is_none() {
+                    let signal = signal.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
+                    self.teardown = Some(Teardown::begin(self.terminal.begin_close()?, signal));
+                }
+            }
+        }
+        client.parked = Some(request);
+        Ok(())
+    }
+
+    /// Answers the requests that are ready; all of them, with the `survivors`, if the holder is about to exit.
+    fn answer_parked(&mut self, survivors: Option<&[i32]>) {
+        let terminal = &self.terminal;
+        let ready = |request: &mut Request| match request.action {
+            _ if survivors.is_some() => true,
+            Action::Close { .. } => false,
+            _ if terminal.frame_due().is_some() => false,
+            Action::Watch { events, log_end } => terminal.has_news(events, log_end),
+            _ => true,
+        };
+        self.clients.retain_mut(|client| {
+            if let Some(request) = client.parked.take_if(ready) {
+                client.answer(&request, terminal, None, survivors.unwrap_or_default());
+            }
+            client.flush().is_ok()
+        });
+    }
+
+    /// Lets a daemon that is down just now learn the outcome later.
+    fn save_last_status(&self, survivors: &[i32]) {
+        let status = Status { survivors: survivors.into(), ..self.terminal.status(|_| true, true) };
+        let (path, draft) = (self.folder.last_status(), self.folder.last_status().with_extension("new"));
+        if let Err(error) = std::fs::write(&draft, frame::encode(&status)).and_then(|()| std::fs::rename(draft, path)) {
+            tracing::error!(%error, "cannot save the last status");
+        }
+    }
+}

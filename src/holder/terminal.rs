@@ -1,0 +1,276 @@
+//! One program in one PTY: its output, screen, input and ledger.
+
+use std::io::{self, Read};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, WaitOptions};
+
+use super::protocol::{self, Expect, Input, ProgramKind, Refusal, Start, Status, Write};
+use super::typist::{Keyboard, Typist};
+use crate::api::InputKind;
+use crate::home::Folder;
+use crate::os::pty::Pty;
+use crate::os::tty_wait;
+use crate::output::log;
+use crate::screen::Screen;
+use crate::screen::tokens::{Token, Tokenizer};
+use crate::shell::ledger::{Ledger, Phase};
+use crate::shell::marks::{Mark, MarkReader};
+use crate::shell::waiting::{self, Scene, Waiting};
+
+/// The most that is read between two looks at the sockets, so that a flood cannot delay a C-c.
+const READ_BATCH: usize = 64 << 10;
+/// More than the kernel can hold of an ended program's output.
+const FINAL_BATCHES: usize = 32;
+/// A program that never says its frame is finished is not waited for any longer.
+const MAX_FRAME_TIME: Duration = Duration::from_millis(250);
+
+pub struct Terminal {
+    pub pty: Pty,
+    pub typist: Typist,
+    program: Pid,
+    is_agent: bool,
+    log: log::Writer,
+    log_is_failing: bool,
+    tokenizer: Tokenizer,
+    screen: Screen,
+    marks: Option<MarkReader>,
+    ledger: Ledger,
+    waiting: Option<Waiting>,
+    events: u64,
+    pub last_activity: Instant,
+    exit_code: Option<i32>,
+    /// Whether a close began while the program was alive.
+    closed: bool,
+}
+
+impl Terminal {
+    pub fn start(folder: &Folder, start: Start) -> Result<Self> {
+        let log =
+            log::Writer::create(folder.output(), start.max_log_bytes).context("cannot create the terminal's log")?;
+        let pty = Pty::open(start.size.rows.get(), start.size.cols.get()).context("cannot open a terminal")?;
+        let mut command = Command::new(&start.program);
+        command.args(start.args).env_clear().envs(start.env.0).current_dir(start.cwd);
+        let program =
+            pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
+        let marks = match &start.kind {
+            ProgramKind::MarkedShell { nonce } => Some(MarkReader::new(nonce)),
+            _ => None,
+        };
+        Ok(Self {
+            pty,
+            typist: Typist::default(),
+            program,
+            is_agent: start.kind == ProgramKind::Agent,
+            log,
+            log_is_failing: false,
+            tokenizer: Tokenizer::default(),
+            screen: Screen::new(start.size),
+            ledger: Ledger::new(start.operation, marks.is_some()),
+            marks,
+            waiting: None,
+            events: 0,
+            last_activity: Instant::now(),
+            exit_code: None,
+            closed: false,
+        })
+    }
+
+    /// Takes in a batch of output. Returns whether there was any.
+    pub fn read(&mut self) -> io::Result<bool> {
+        let mut batch = Vec::with_capacity(READ_BATCH);
+        match (&self.pty.master).take(READ_BATCH as u64).read_to_end(&mut batch) {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+            _ if batch.is_empty() => return Ok(false),
+            _ => {}
+        }
+        // With a full disk the program must still not be left blocked on its output.
+        let logged = self.log.append(&batch);
+        if let (Err(error), false) = (&logged, self.log_is_failing) {
+            tracing::error!(%error, "output is being lost");
+        }
+        self.log_is_failing = logged.is_err();
+        let mut tokenizer = std::mem::take(&mut self.tokenizer);
+        tokenizer.feed(&batch, |token, offset| self.take_token(token, offset));
+        self.tokenizer = tokenizer;
+        // Any redraw can change what an agent's rules say.
+        self.events += u64::from(self.is_agent);
+        self.stirred();
+        Ok(true)
+    }
+
+    fn take_token(&mut self, token: Token<'_>, offset: u64) {
+        if let Some(reply) = self.screen.apply(token) {
+            self.typist.reply(reply.as_bytes());
+        }
+        if let Token::Text(text) = token {
+            self.events += u64::from(self.ledger.printed(text, offset));
+        } else if let Some(mark) = self.marks.as_mut().and_then(|marks| marks.read(token)) {
+            let phase = self.ledger.shell();
+            if self.ledger.marked(mark, offset) {
+                self.typist.reply(b"\x03");
+            }
+            self.events += u64::from(phase != self.ledger.shell() || mark == Mark::Ready);
+        }
+    }
+
+    /// After any input or output, what the last probe found is out of date.
+    fn stirred(&mut self) {
+        self.last_activity = Instant::now();
+        self.set_waiting(None);
+    }
+
+    fn set_waiting(&mut self, waiting: Option<Waiting>) {
+        self.events += u64::from(self.waiting != waiting);
+        self.waiting = waiting;
+    }
+
+    pub fn needs_probe(&self) -> bool {
+        !self.is_agent && self.exit_code.is_none() && self.ledger.needs_probe()
+    }
+
+    /// Asks the kernel whether the program is waiting for input.
+    pub fn probe(&mut self) -> io::Result<()> {
+        if !self.needs_probe() || !self.typist.is_idle() {
+            return Ok(());
+        }
+        // Output that preceded the wait may be unread, so it counts only if a read after it finds none.
+        for _ in 0..3 {
+            let (wait, mode) = (tty_wait::probe(&self.pty), self.pty.line_mode());
+            let Some(wait) = wait else { break };
+            if self.read()? {
+                continue;
+            }
+            let scene = Scene {
+                wait,
+                mode,
+                before_cursor: self.screen.before_cursor(),
+                alternate_screen: self.screen.grid().alternate_screen(),
+                application_keypad: self.screen.grid().application_keypad(),
+            };
+            let open_notes = |ledger: &Ledger| ledger.notes().filter(|note| note.end.is_none()).count();
+            let before = open_notes(&self.ledger);
+            let waiting =
+                waiting::classify(scene).and_then(|waiting| self.ledger.probed(waiting, self.tokenizer.consumed()));
+            self.events += u64::from(before != open_notes(&self.ledger));
+            self.set_waiting(waiting);
+            return Ok(());
+        }
+        self.set_waiting(None);
+        Ok(())
+    }
+
+    pub fn write(&mut self, write: Write) -> io::Result<Option<Refusal>> {
+        if self.ledger.notes().any(|note| note.operation == write.operation) {
+            return Ok(None);
+        }
+        self.read()?;
+        self.probe()?;
+        if self.exit_code.is_some() || self.closed {
+            return Ok(Some(Refusal::Exited));
+        }
+        let at_prompt = self.ledger.shell() == Some(Phase::Prompt);
+        let as_expected = match &write.expect {
+            Expect::Anything => true,
+            Expect::ShellPrompt => at_prompt,
+            Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
+            Expect::Screen(guard) => {
+                self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.screen.snapshot())
+            }
+        };
+        if !as_expected {
+            return Ok(Some(Refusal::Changed));
+        }
+        // In a full-screen program, text is keystrokes: pasted, `:wq` would be inserted.
+        let keystrokes = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Screen);
+        let keyboard = Keyboard {
+            paste: self.screen.grid().bracketed_paste() && !keystrokes,
+            application_cursor: self.screen.grid().application_cursor(),
+            canonical: self.pty.line_mode().canonical,
+            clear_line: at_prompt && !self.ledger.has_draft(),
+        };
+        if matches!(&write.input, Input::Keys(keys) if keys.first().is_some_and(|key| key.is_interrupt())) {
+            self.typist.abandon();
+        }
+        if let Err(refusal) = self.typist.queue(&write.input, &keyboard) {
+            return Ok(Some(refusal));
+        }
+        let line = match &write.input {
+            Input::Text { text, submit: Some(_), .. } if !self.is_agent => Some(text.as_str()),
+            _ => None,
+        };
+        self.ledger.typed(write.operation, line, self.waiting.clone(), self.tokenizer.consumed());
+        self.events += 1;
+        self.stirred();
+        self.typist.write(&self.pty.master).map(|()| None)
+    }
+
+    /// Collects ended children, the adopted ones too. Returns whether the terminal's own program was one.
+    pub fn reap(&mut self) -> io::Result<bool> {
+        let mut exit_code = None;
+        while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+            if pid == self.program && self.exit_code.is_none() {
+                exit_code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            }
+        }
+        let Some(code) = exit_code else { return Ok(false) };
+        for _ in 0..FINAL_BATCHES {
+            if !self.read()? {
+                break;
+            }
+        }
+        self.exit_code = exit_code;
+        self.typist.abandon();
+        self.ledger.exited(code, self.closed, self.tokenizer.consumed());
+        self.events += 1;
+        self.stirred();
+        Ok(true)
+    }
+
+    /// Refuses further input. Returns the program if it is an interactive shell.
+    pub fn begin_close(&mut self) -> io::Result<Option<Pid>> {
+        self.probe()?;
+        self.closed = self.exit_code.is_none();
+        self.typist.abandon();
+        let prompting = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Prompt)
+            && rustix::termios::tcgetpgrp(&self.pty.master) == Ok(self.program);
+        Ok((self.closed && (self.marks.is_some() || prompting)).then_some(self.program))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.exit_code.is_some()
+    }
+
+    /// If the program is half way through drawing, when to stop waiting for the rest.
+    pub fn frame_due(&self) -> Option<Instant> {
+        let due = self.last_activity + MAX_FRAME_TIME;
+        (self.is_agent && !self.has_exited() && self.screen.mid_frame() && Instant::now() < due).then_some(due)
+    }
+
+    pub fn has_news(&self, events: u64, log_end: Option<u64>) -> bool {
+        self.events > events || log_end.is_some_and(|end| self.tokenizer.consumed() > end)
+    }
+
+    /// The status with the notes that `wanted` picks, and always the latest.
+    pub fn status(&self, wanted: impl Fn(&str) -> bool, screen: bool) -> Status {
+        let latest = self.ledger.notes().next_back().map(|note| &note.operation);
+        let notes = self.ledger.notes().filter(|note| wanted(&note.operation) || Some(&note.operation) == latest);
+        let full_screen = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Screen);
+        Status {
+            version: protocol::VERSION,
+            events: self.events,
+            log_end: self.tokenizer.consumed(),
+            idle_ms: self.last_activity.elapsed().as_millis() as u64,
+            shell: self.ledger.shell(),
+            waiting: self.waiting.clone(),
+            notes: notes.cloned().collect(),
+            screen: (screen || self.is_agent || full_screen || self.screen.grid().alternate_screen())
+                .then(|| self.screen.snapshot()),
+            exit_code: self.exit_code,
+            closed: self.closed,
+            survivors: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Persistent terminals, and a supervisor for coding agents' TUIs.
+//!
+//! An operation reaches its terminal at most once, its receipt tells the truth,
+//! and its result can always be fetched again. `docs/design.md` says how, and maps
+//! these modules. The interface is the binary's: this library is not a public API.
+
+mod agent;
+mod api;
+mod cli;
+mod client;
+mod config;
+mod daemon;
+mod frame;
+mod holder;
+mod home;
+mod logging;
+mod mcp;
+mod os;
+mod output;
+mod receipts;
+mod screen;
+mod shell;
+
+pub use cli::run;
+
+/// Property tests see the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

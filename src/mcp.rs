@@ -1,0 +1,135 @@
+//! The stdio MCP front end. It lists tools by itself, and forwards calls to the daemon.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rustix::event::{PollFd, PollFlags};
+use serde_json::json;
+
+use crate::agent::registry::{Registry, Sources};
+use crate::api::call::Audience;
+use crate::api::tools::{self, AGENT_SUFFIX, Effect};
+use crate::client::Client;
+use crate::home::Home;
+
+/// Some clients show a model only this until it asks for the tools.
+const INSTRUCTIONS: &str = "\
+Use ptyard for terminals that must persist or take input (servers, long jobs, REPLs, ssh), and to hand work to another \
+coding agent. Terminals: pty_open, then pty_send, pty_read, pty_key, pty_list, pty_close. Agents: codex_agent and the other \
+*_agent tools return the agent's answer; pty_send continues the conversation; pty_close ends it.
+Each call returns a receipt: go by its status. A timeout ends only the wait, never the work. Give important calls your own \
+operation_id. After a timeout or a lost connection, call op_result with that id and a timeout, or repeat the identical call: \
+it returns the original result and runs nothing twice.";
+
+/// Clients abandon a call that has been silent for long.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+struct Server {
+    home: Home,
+    client: Client,
+}
+
+pub async fn serve(home: Home) -> Result<()> {
+    std::thread::spawn(exit_when_unread);
+    let server = Server { client: Client::new(home.clone(), Audience::Model), home };
+    match server.serve(rmcp::transport::io::stdio_pipes()).await {
+        Ok(service) => drop(service.waiting().await?),
+        Err(ServerInitializeError::ConnectionClosed(_)) => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+/// Once the client has died, a reply written to nobody would count as reported, and its retry would run again.
+fn exit_when_unread() {
+    let stdout = std::io::stdout();
+    // With no events asked for, only an error or a hang-up ends the poll.
+    while rustix::event::poll(&mut [PollFd::new(&stdout, PollFlags::empty())], None).is_err() {}
+    std::process::exit(0);
+}
+
+fn describe(name: String, description: String, tool: &tools::Tool) -> Tool {
+    let hints = ToolAnnotations::new();
+    // Left out, the hints mean destructive, not idempotent and open-world.
+    let hints = match tool.effect {
+        Effect::Observes => hints.read_only(true).open_world(false),
+        Effect::Ends => hints.read_only(false).destructive(true).idempotent(true).open_world(false),
+        Effect::Runs => hints.read_only(false).destructive(true),
+    };
+    Tool::new(name, description, (tool.schema)()).with_annotations(hints)
+}
+
+async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
+    let began = Instant::now();
+    loop {
+        tokio::time::sleep(PROGRESS_INTERVAL).await;
+        if let Some(token) = context.meta.get_progress_token() {
+            let waited = began.elapsed();
+            let progress = ProgressNotificationParam::new(token, waited.as_secs_f64());
+            // A client that has gone is noticed elsewhere.
+            let _ =
+                context.peer.notify_progress(progress.with_message(format!("waiting, {} s", waited.as_secs()))).await;
+        }
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("ptyard", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let registry = Registry::load(Sources::read(&self.home.launchers()));
+        for problem in registry.launchers.values().filter_map(|profile| profile.as_ref().err()) {
+            tracing::warn!("{problem}");
+        }
+        let fixed = tools::FIXED.iter().map(|tool| describe(tool.name.into(), tool.description.into(), tool));
+        let agents = registry.profiles().map(|(name, profile)| {
+            describe(
+                format!("{name}{AGENT_SUFFIX}"),
+                format!("{}. {}", profile.title, tools::LAUNCH.description),
+                &tools::LAUNCH,
+            )
+        });
+        Ok(ListToolsResult::with_all_items(fixed.chain(agents).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        if tools::find(&request.name).is_none() {
+            return Err(ErrorData::invalid_params(
+                format!("There is no tool {:?}. Use one from tools/list.", request.name),
+                None,
+            ));
+        }
+        let outcome = tokio::select! {
+            biased;
+            () = context.ct.cancelled() => return Err(ErrorData::internal_error("The wait was cancelled; the work goes on.", None)),
+            outcome = self.client.call(&request.name, request.arguments.unwrap_or_default()) => outcome,
+            never = report_progress(&context) => match never {},
+        };
+        let (mut result, structured) = match outcome {
+            Ok(reply) => (CallToolResult::success(vec![ContentBlock::text(reply.to_string())]), reply.to_json()),
+            Err(error) => {
+                (CallToolResult::error(vec![ContentBlock::text(error.to_string())]), json!({ "error": error }))
+            }
+        };
+        result.structured_content = Some(structured);
+        Ok(result.into())
+    }
+}

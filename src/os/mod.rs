@@ -1,0 +1,6 @@
+//! Everything that differs between systems, and the only unsafe code.
+
+pub mod process;
+pub mod pty;
+pub mod socket;
+pub mod tty_wait;

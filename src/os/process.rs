@@ -1,0 +1,116 @@
+//! Starting our background processes, and finding a terminal's descendants.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use rustix::fs::Mode;
+use rustix::process::Pid;
+
+/// The hidden subcommands under which this binary runs in the background.
+pub const DAEMON: &str = "__daemon";
+pub const HOLDER: &str = "__holder";
+
+/// A command that runs this very binary, even if its file has been replaced since.
+pub fn background_self(role: &str) -> io::Result<tokio::process::Command> {
+    let binary = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
+    let mut command = tokio::process::Command::new(binary);
+    // No caller's secrets or working folder should live on in a process that outlasts the caller.
+    command.arg0("ptyard").arg(role).env_clear().current_dir("/");
+    command.envs(std::env::var_os("PTYARD_LOG").map(|level| ("PTYARD_LOG", level)));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
+}
+
+/// Leaves the parent's process tree, group and session, any of which a client may kill when it exits.
+/// Call it first in `main`, before any thread starts or file opens.
+#[allow(unsafe_code)]
+pub fn detach() -> io::Result<()> {
+    // SAFETY: the process has one thread, so the child may do anything that the parent could.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => {}
+        // SAFETY: `_exit` only ends the process.
+        _ => unsafe { libc::_exit(0) },
+    }
+    rustix::process::setsid()?;
+    rustix::process::umask(Mode::from_raw_mode(0o077));
+    let inherited: Vec<i32> =
+        fs::read_dir("/dev/fd")?.filter_map(|fd| fd.ok()?.file_name().to_str()?.parse().ok()).collect();
+    for fd in inherited.into_iter().filter(|fd| *fd > 2) {
+        // SAFETY: nothing in this process owns a descriptor yet. The listing's own is already closed, which is harmless.
+        unsafe { libc::close(fd) };
+    }
+    // Started through /proc/self/exe, the process would be listed as "exe".
+    #[cfg(target_os = "linux")]
+    rustix::thread::set_name(c"ptyard")?;
+    Ok(())
+}
+
+/// Tells whoever reads our stdout that there is nothing more to come.
+pub fn close_stdout() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stdout(File::create("/dev/null")?)?)
+}
+
+/// Makes orphaned descendants our children, so that `setsid` and `nohup` cannot hide them from a close.
+pub fn adopt_orphans() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    Ok(())
+}
+
+/// Reading the mask means setting it, so call this while no other thread creates files.
+pub fn current_umask() -> u32 {
+    let mask = rustix::process::umask(Mode::from_raw_mode(0o077));
+    rustix::process::umask(mask);
+    mask.bits() as _
+}
+
+pub struct Descendant {
+    pub pid: Pid,
+    pub group: Option<Pid>,
+    /// Each thread's folder under `/proc`.
+    pub threads: Vec<PathBuf>,
+}
+
+/// Our live descendants, parents first. Daemons and holders are left out with
+/// their own: a nested agent may have started the daemon that everyone now uses.
+pub fn descendants() -> Vec<Descendant> {
+    let mut found = Vec::new();
+    let mut pending = children(&threads(rustix::process::getpid()));
+    while let Some(pid) = pending.pop() {
+        // A process can vanish between any two of these reads.
+        let Ok(stat) = fs::read(format!("/proc/{pid}/stat")) else { continue };
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let (state, group) = (fields.next(), fields.nth(1).and_then(parse_pid));
+        let threads = threads(pid);
+        if (state == Some("Z") && threads.len() <= 1) || is_background_self(pid) {
+            continue;
+        }
+        pending.extend(children(&threads));
+        found.push(Descendant { pid, group, threads });
+    }
+    found
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok()?)
+}
+
+fn threads(pid: Pid) -> Vec<PathBuf> {
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().map(|thread| thread.path()).collect()
+}
+
+fn children(threads: &[PathBuf]) -> Vec<Pid> {
+    let lists = threads.iter().filter_map(|thread| fs::read_to_string(thread.join("children")).ok());
+    lists.flat_map(|list| list.split_whitespace().filter_map(parse_pid).collect::<Vec<_>>()).collect()
+}
+
+fn is_background_self(pid: Pid) -> bool {
+    let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let mut words = command.split(|byte| *byte == 0);
+    words.next() == Some(b"ptyard")
+        && words.next().is_some_and(|role| role == DAEMON.as_bytes() || role == HOLDER.as_bytes())
+}

@@ -1,0 +1,65 @@
+//! Unix sockets at paths of any length, open only to their owner.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
+
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+
+/// What fits in `sockaddr_un` on every Unix.
+const MAX_ADDRESS: usize = 103;
+
+pub fn bind(path: &Path) -> io::Result<UnixListener> {
+    with_short_address(path, |address| UnixListener::bind(address))
+}
+
+/// Never blocks: a listener whose queue is full gives `WouldBlock`.
+pub fn connect(path: &Path) -> io::Result<UnixStream> {
+    let stream = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
+    rustix::io::fcntl_setfd(&stream, rustix::io::FdFlags::CLOEXEC)?;
+    stream.set_nonblocking(true)?;
+    with_short_address(path, |address| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(address)?)?))?;
+    Ok(stream)
+}
+
+/// Whether a failed [`connect`] proves that nobody is listening, rather than that we are short of something.
+pub fn nobody_listens(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound)
+}
+
+fn with_short_address<T>(path: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if cfg!(target_os = "linux") && path.as_os_str().len() > MAX_ADDRESS => {
+            let folder = File::open(parent)?;
+            act(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+        }
+        _ => act(path),
+    }
+}
+
+/// The folder's mode already keeps others out; this holds even if someone loosens it.
+pub fn require_same_user(stream: &UnixStream) -> io::Result<()> {
+    if peer_uid(stream)? == rustix::process::geteuid().as_raw() {
+        Ok(())
+    } else {
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, "the other end of the socket belongs to another user"))
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
+    Ok(rustix::net::sockopt::socket_peercred(stream)?.uid.as_raw())
+}
+
+#[cfg(not(target_os = "linux"))]
+#[allow(unsafe_code)]
+fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
+    let (mut uid, mut gid) = (0, 0);
+    // SAFETY: the descriptor is open, and both pointers are valid for the call.
+    match unsafe { libc::getpeereid(stream.as_raw_fd(), &mut uid, &mut gid) } {
+        0 => Ok(uid),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

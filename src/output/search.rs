@@ -1,0 +1,171 @@
+//! Finding lines in a log, by number or by pattern.
+
+use std::io;
+use std::ops::Range;
+use std::str::FromStr;
+
+use regex::Regex;
+
+use super::log::{self, Log};
+use super::render::{self, Line};
+use crate::api::Shown;
+use crate::screen::Size;
+
+/// How much of a log is in memory at once.
+const BLOCK: u64 = 1 << 20;
+/// How far back a pattern that spans lines can reach into the output before.
+const OVERLAP: usize = 4 << 10;
+
+/// Lines from one number to another, inclusive. Negative numbers count from the end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LineRange(i64, i64);
+
+impl FromStr for LineRange {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) = text.split_once(':').unwrap_or((text, text));
+        let bound = |text: &str, open| if text.trim().is_empty() { Some(open) } else { text.trim().parse().ok() };
+        match (bound(first, 1), bound(last, -1)) {
+            (Some(first), Some(last)) if last != 0 && (first <= last || last < 0) => Ok(Self(first, last)),
+            _ => Err("lines must be like \"100:200\", \":50\" or \"-50:\", counting from 1"),
+        }
+    }
+}
+
+impl LineRange {
+    pub fn counts_from_start(self) -> bool {
+        self.0 >= 0
+    }
+
+    pub fn span(self, log: &Log) -> io::Result<Range<u64>> {
+        let total = log.line_at(log.span().end.saturating_sub(1))?;
+        let number = |bound: i64| u64::try_from(bound).unwrap_or_else(|_| (total + 1).saturating_add_signed(bound));
+        // Starting at 0 rather than at the oldest byte kept lets the reply say that some were dropped.
+        let first_kept = log.line_at(log.span().start)?;
+        let start = if number(self.0) < first_kept { 0 } else { log.start_of_line(number(self.0))? };
+        Ok(start..log.start_of_line(number(self.1).saturating_add(1))?.max(start))
+    }
+}
+
+/// The next block of `span`, cut after a newline if it has one and more follows.
+fn block(log: &Log, span: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = log.read(span.start..span.end.min(span.start + BLOCK))?;
+    if span.end - span.start > BLOCK
+        && let Some(newline) = memchr::memrchr(b'\n', &bytes)
+    {
+        bytes.truncate(newline + 1);
+    }
+    Ok(bytes)
+}
+
+/// Matching lines as `number:text`, until the budget runs out; the rest are counted.
+pub fn grep(log: &Log, mut span: Range<u64>, pattern: &Regex, size: Size, max_chars: usize) -> io::Result<Shown> {
+    let dropped_bytes = Some(log.span().start.saturating_sub(span.start)).filter(|bytes| *bytes > 0);
+    span = log.clamp(span);
+    let (mut shown, mut left, mut omitted) = (Vec::new(), max_chars, Vec::new());
+    let mut omitted_lines = 0;
+    let mut first = log.line_at(span.start)?;
+    while !span.is_empty() {
+        let raw = block(log, span.clone())?;
+        for Line(number, text) in render::render(&raw, first, size) {
+            let Some(found) = pattern.find(&text) else { continue };
+            let entry = format!("{number}:{}", around(&text, found.start(), max_chars / 8));
+            match left.checked_sub(entry.chars().count() + 1).filter(|_| omitted_lines == 0) {
+                Some(rest) => {
+                    left = rest;
+                    shown.push(entry);
+                }
+                None => {
+                    omitted_lines += 1;
+                    omitted.truncate(1);
+                    omitted.push(number);
+                }
+            }
+        }
+        first += log::newlines(&raw);
+        span.start += raw.len() as u64;
+    }
+    Ok(Shown {
+        omitted_lines: Some(omitted_lines).filter(|count| *count > 0),
+        omitted_ranges: omitted.first().zip(omitted.last()).map(|(first, last)| vec![format!("{first}:{last}")]),
+        dropped_bytes,
+        ..Shown::whole(shown.join("\n"))
+    })
+}
+
+/// The part of a long line within `reach` bytes of `at`.
+fn around(text: &str, at: usize, reach: usize) -> String {
+    let (from, to) = (text.floor_char_boundary(at.saturating_sub(reach)), text.ceil_char_boundary(at + reach));
+    format!("{}{}{}", if from > 0 { "…" } else { "" }, &text[from..to], if to < text.len() { "…" } else { "" })
+}
+
+/// Looks for a pattern in output as it arrives, reading each finished line once.
+pub struct Scanner {
+    /// The start of the first line that was unfinished at the last look.
+    from: u64,
+    /// The end of the text before `from`.
+    before: String,
+}
+
+impl Scanner {
+    pub fn new(from: u64) -> Self {
+        Self { from, before: String::new() }
+    }
+
+    pub fn finds(&mut self, pattern: &Regex, log: &Log, to: u64, size: Size) -> io::Result<bool> {
+        loop {
+            let span = log.clamp(self.from..to);
+            let raw = block(log, span.clone())?;
+            let is_last = raw.len() as u64 == span.end - span.start;
+            // An endless line is let go of too, or each look would start further back.
+            let finished =
+                memchr::memrchr(b'\n', &raw).map_or(0, |newline| newline + 1).max(raw.len().saturating_sub(OVERLAP));
+            let text =
+                |raw: &[u8]| render::join(&render::render(raw, 1, size)) + if raw.ends_with(b"\n") { "\n" } else { "" };
+            self.before += &text(&raw[..finished]);
+            if pattern.is_match(&(self.before.clone() + &text(&raw[finished..]))) {
+                return Ok(true);
+            }
+            self.before.drain(..self.before.floor_char_boundary(self.before.len().saturating_sub(OVERLAP)));
+            self.from = self.from.max(span.start + finished as u64);
+            if is_last {
+                return Ok(false);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::output::log::tests::log_of;
+
+    #[test]
+    fn ranges_select_lines() {
+        let log = log_of(&["1\n2\n3\n4\n5\n"], 1 << 20);
+        for (range, expected) in [
+            ("2:3", "2\n3\n"),
+            (":1", "1\n"),
+            ("-2:", "4\n5\n"),
+            ("4", "4\n"),
+            ("4:99", "4\n5\n"),
+            ("9:", ""),
+            ("-99:-5", "1\n"),
+        ] {
+            let span = range.parse::<LineRange>().unwrap().span(&log).unwrap();
+            assert_eq!(log.read(span).unwrap(), expected.as_bytes(), "{range}");
+        }
+        for range in ["5:2", "a:b", "1:2:3", "1:0"] {
+            assert!(range.parse::<LineRange>().is_err(), "{range}");
+        }
+    }
+
+    #[test]
+    fn a_scanner_finds_a_pattern_that_arrives_in_pieces() {
+        let log = log_of(&["one\r\nserver \x1b[32mready\x1b[m\r\n"], 1 << 20);
+        let (pattern, mut scanner) = (Regex::new("one\nserver ready").unwrap(), Scanner::new(0));
+        let found = (0..log.span().end).find(|to| scanner.finds(&pattern, &log, *to, Size::DEFAULT).unwrap());
+        assert_eq!(found, Some(22));
+    }
+}

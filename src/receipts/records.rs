@@ -1,0 +1,104 @@
+//! What the store holds, as JSON. These types are the on-disk format: a change
+//! that old records would not parse under needs a new format number and a migration.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use uuid::Uuid;
+
+use crate::api::{Error, Receipt};
+use crate::output::Excerpt;
+use crate::screen::Size;
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Operation {
+    /// A keyed hash: enough to recognise a retry, without keeping what was typed.
+    pub request: String,
+    pub terminal: Uuid,
+    pub created_at: Timestamp,
+    pub work: Work,
+    /// Without its output, which is cut to each caller's budget from `output`.
+    pub receipt: Receipt,
+    pub output: Option<Output>,
+    /// The error that the call ended with, before any effect. The id is then free.
+    pub refused: Option<Error>,
+}
+
+impl Operation {
+    pub fn id(&self) -> &str {
+        &self.receipt.operation_id
+    }
+
+    /// The operation as it is kept once final: without its prompt.
+    pub fn settled(&self, receipt: Receipt, output: Option<Output>, refused: Option<Error>) -> Self {
+        let work = match &self.work {
+            Work::Turn(turn) => Work::Turn(Turn { launch: turn.launch, ..Turn::default() }),
+            other => other.clone(),
+        };
+        Self { request: self.request.clone(), work, receipt, output, refused, ..*self }
+    }
+}
+
+/// What a new daemon needs in order to take an operation over.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Work {
+    Open,
+    Send,
+    Keys,
+    Close { signal: Option<i32> },
+    Turn(Turn),
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Turn {
+    /// Whether the operation also starts the agent.
+    pub launch: bool,
+    /// Kept until the operation settles.
+    pub prompt: Option<String>,
+    /// The operation that must complete first.
+    pub after: Option<String>,
+    /// The length of the vendor's record just before typing. While this is unset, nothing has been typed.
+    pub record_offset: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Output {
+    /// An agent's answer or a screen, whole.
+    Text(String),
+    Terminal {
+        span: Range<u64>,
+        excerpt: Excerpt,
+        resume_at: u64,
+    },
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Session {
+    pub name: String,
+    pub terminal: Uuid,
+    /// The closed terminal that had the name before.
+    pub replaced: Option<Uuid>,
+    pub launcher: Option<String>,
+    /// The program, without its arguments, which may hold secrets.
+    pub command: String,
+    pub cwd: String,
+    pub size: Size,
+    pub opened_by: String,
+    pub last_operation: String,
+    /// The last operation whose input was, or was about to be, typed.
+    pub last_input: String,
+    /// The last prompt in an agent's queue.
+    pub last_turn: Option<String>,
+    /// Where an agent's vendor keeps its records.
+    pub record_root: Option<String>,
+    /// The id of an agent's conversation, or as much of it as is known.
+    pub conversation: Option<String>,
+    /// Where the next read without a cursor starts.
+    pub cursor: u64,
+    pub closed_at: Option<Timestamp>,
+}
