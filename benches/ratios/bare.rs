@@ -1,0 +1,108 @@
+//! The limit: a program in a PTY with nothing in between.
+
+use std::io::{Read, Write};
+use std::num::NonZeroU16;
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+
+use crate::support::Yard;
+
+const ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
+const COLS: NonZeroU16 = NonZeroU16::new(120).unwrap();
+
+pub struct Pty {
+    master: Box<dyn MasterPty + Send>,
+    pub child: Box<dyn Child + Send + Sync>,
+    pub output: Box<dyn Read + Send>,
+}
+
+impl Pty {
+    pub fn spawn(yard: &Yard, words: &[&str]) -> Self {
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize { rows: ROWS.get(), cols: COLS.get(), ..PtySize::default() })
+            .unwrap();
+        let mut command = CommandBuilder::from_argv(words.iter().map(Into::into).collect());
+        command.env_clear();
+        yard.env.iter().for_each(|(name, value)| command.env(name, value));
+        command.env("TERM", "xterm-256color");
+        command.cwd(&yard.project);
+        Self {
+            child: pair.slave.spawn_command(command).unwrap(),
+            output: pair.master.try_clone_reader().unwrap(),
+            master: pair.master,
+        }
+    }
+}
+
+/// What an agent has reported, and the replies that it is owed.
+#[derive(Default)]
+struct Signals {
+    status: String,
+    replies: String,
+}
+
+impl vt100::Callbacks for Signals {
+    fn unhandled_osc(&mut self, _: &mut vt100::Screen, params: &[&[u8]]) {
+        match params {
+            [code, b"?"] => {
+                let value = if *code == b"7501" { "?" } else { "rgb:0000/0000/0000" };
+                self.replies += &format!("\x1b]{};{value}\x1b\\", String::from_utf8_lossy(code));
+            }
+            [b"7501", status] => self.status = String::from_utf8_lossy(status).into(),
+            _ => {}
+        }
+    }
+
+    fn unhandled_csi(&mut self, _: &mut vt100::Screen, private: Option<u8>, _: Option<u8>, _: &[&[u16]], action: char) {
+        match (private, action) {
+            (None, 'c') => self.replies += "\x1b[?62;22c",
+            (None, 'n') => self.replies += "\x1b[1;1R",
+            _ => {}
+        }
+    }
+}
+
+/// A vendor's TUI, typed into directly once it shows the same evidence of readiness that ptyard waits for.
+pub struct Tui {
+    pty: Pty,
+    input: Box<dyn Write + Send>,
+    screen: vt100::Parser<Signals>,
+}
+
+impl Tui {
+    pub fn spawn(yard: &Yard, words: &[&str]) -> Self {
+        let pty = Pty::spawn(yard, words);
+        Self {
+            input: pty.master.take_writer().unwrap(),
+            pty,
+            screen: vt100::Parser::new_with_callbacks(ROWS, COLS, 0, Signals::default()),
+        }
+    }
+
+    fn read_until(&mut self, reached: impl Fn(&Signals, &vt100::Screen) -> bool) {
+        let mut buffer = [0; 16 << 10];
+        while !reached(self.screen.callbacks(), self.screen.screen()) {
+            let length = self.pty.output.read(&mut buffer).unwrap();
+            assert!(length > 0, "the agent exited:\n{}", self.screen.screen().contents());
+            self.screen.process(&buffer[..length]);
+            self.input.write_all(std::mem::take(&mut self.screen.callbacks_mut().replies).as_bytes()).unwrap();
+        }
+    }
+
+    /// Types `keys` at the composer, and returns when the agent reports that its turn is done.
+    pub fn turn(&mut self, composer: &str, keys: &str) {
+        let at_rest = |status: &str| status.starts_with("state=idle") || status.starts_with("state=done");
+        self.read_until(|signals, screen| at_rest(&signals.status) && screen.contents().contains(composer));
+        self.screen.callbacks_mut().status.clear();
+        self.input.write_all(keys.as_bytes()).unwrap();
+        self.read_until(|signals, _| signals.status.starts_with("state=done"));
+    }
+}
+
+impl Drop for Tui {
+    fn drop(&mut self) {
+        let leader = rustix::process::Pid::from_raw(self.pty.child.process_id().unwrap() as i32).unwrap();
+        rustix::process::kill_process_group(leader, rustix::process::Signal::TERM).unwrap();
+        self.pty.child.wait().unwrap();
+    }
+}

@@ -1,0 +1,165 @@
+//! Shells, beside tmux and a bare PTY.
+
+use std::io::Read;
+
+use serde_json::json;
+
+use crate::bare::Pty;
+use crate::support::mcp::Client;
+use crate::support::{Yard, text};
+use crate::{Samples, assert_has, ratio_row, size_row};
+
+/// A tmux server of our own, already running, as the daemon is.
+struct Tmux<'a>(&'a Yard);
+
+impl<'a> Tmux<'a> {
+    fn start(yard: &'a Yard) -> Self {
+        let tmux = Self(yard);
+        tmux.open("main");
+        tmux
+    }
+
+    fn call(&self, args: &[&str]) -> String {
+        let output = self.0.command("tmux").args(["-f", "/dev/null", "-S", "tmux.sock"]).args(args).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into()
+    }
+
+    fn open(&self, name: &str) {
+        self.call(&["new-session", "-d", "-x", "120", "-y", "40", "-s", name, "bash", "-i"]);
+    }
+
+    /// Types the command, waits for its end and captures the screen, in a single call.
+    fn run(&self, name: &str, command: &str) -> String {
+        let line = format!("{command}; tmux wait-for -S done");
+        self.call(&[
+            "send-keys",
+            "-t",
+            name,
+            &line,
+            "Enter",
+            ";",
+            "wait-for",
+            "done",
+            ";",
+            "capture-pane",
+            "-p",
+            "-t",
+            name,
+        ])
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        self.call(&["kill-server"]);
+    }
+}
+
+pub fn echo() {
+    let yard = Yard::new();
+    let (mut client, tmux) = (yard.shell(), Tmux::start(&yard));
+    let [mut mcp, mut cli, mut theirs]: [Samples; 3] = Default::default();
+    for _ in 0..500 {
+        assert_eq!(mcp.time(|| client.run("echo hi")), "hi");
+        assert_eq!(cli.time(|| yard.cli(&["send", "sh", "echo hi"])).stdout, b"hi\n");
+        assert!(theirs.time(|| tmux.run("main", "echo hi")).contains("\nhi\n"));
+    }
+    ratio_row("`echo hi`, MCP", &mcp, "tmux", &theirs, Some(0.33));
+    ratio_row("`echo hi`, CLI", &cli, "tmux", &theirs, None);
+}
+
+pub fn open() {
+    let yard = Yard::new();
+    let (mut client, tmux) = (yard.shell(), Tmux::start(&yard));
+    let [mut ours, mut theirs]: [Samples; 2] = Default::default();
+    for _ in 0..100 {
+        let receipt = ours.time(|| {
+            client.call("pty_open", json!({"session_name": "new"}));
+            client.send_to("new", "echo hi")
+        });
+        assert_has!(receipt, {"output": "hi"});
+        client.close("new");
+        theirs.time(|| {
+            tmux.open("new");
+            tmux.run("new", "echo hi")
+        });
+        tmux.call(&["kill-session", "-t", "new"]);
+    }
+    ratio_row("Open a shell and run one command, MCP", &ours, "tmux", &theirs, Some(1.0));
+}
+
+pub fn handshake() {
+    let yard = Yard::new();
+    let [mut ours, mut version]: [Samples; 2] = Default::default();
+    for _ in 0..200 {
+        drop(ours.time(|| yard.connect()));
+        version.time(|| yard.cli(&["--version"]));
+    }
+    ratio_row("Server start to handshake", &ours, "`ptyard --version`", &version, Some(5.0));
+}
+
+/// A field of `/proc/PID/FILE`, summed over the daemon, the holders and the front end, in MB.
+fn megabytes(yard: &Yard, client: &Client, file: &str, field: &str) -> f64 {
+    let pids = [yard.processes("daemon"), yard.processes("holder"), vec![client.server.id() as i32]].concat();
+    let kilobytes = |pid: &i32| {
+        let report = yard.read(format!("/proc/{pid}/{file}"));
+        report
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
+            .unwrap()
+    };
+    pids.iter().map(kilobytes).sum::<f64>() / 1000.0
+}
+
+pub fn flood() {
+    let yard = Yard::new();
+    let mut client = yard.shell();
+    for (kind, line) in [
+        ("plain", "INFO worker finished the request for /api/v1/items in 12 ms, status 200"),
+        (
+            "coloured, non-ASCII",
+            "\x1b[32m✔ INFO\x1b[0m 処理が完了しました \x1b[1;34m/api/v1/items\x1b[0m à 12 ms, status 200",
+        ),
+    ] {
+        let count = 50_000_000 / (line.len() + 9);
+        yard.write("log", &(1..=count).map(|number| format!("{number:07} {line}\n")).collect::<String>());
+        let [mut ours, mut bare]: [Samples; 2] = Default::default();
+        for _ in 0..7 {
+            let output = ours.time(|| client.run("cat log"));
+            assert!(output.lines().next_back().unwrap().starts_with(&format!("{count:07} ")));
+            bare.time(|| {
+                let (mut pty, mut buffer) = (Pty::spawn(&yard, &["cat", "log"]), vec![0; 64 << 10]);
+                while pty.output.read(&mut buffer).unwrap() > 0 {}
+                pty.child.wait().unwrap();
+            });
+        }
+        let kept = client.call("pty_read", json!({"session_id": "sh", "lines": format!("-{}", count + 1)}));
+        assert!(text(&kept["output"]).starts_with("0000001 "), "{kept}");
+        ratio_row(&format!("`cat` of a 50 MB log, {kind}, MCP"), &ours, "a bare PTY read", &bare, Some(1.5));
+    }
+    size_row("Peak RSS in those floods, all our processes", megabytes(&yard, &client, "status", "VmHWM:"), " MB", 40.0);
+}
+
+pub fn memory() {
+    let yard = Yard::new();
+    let mut client = yard.connect();
+    for _ in 0..50 {
+        assert_has!(client.call("pty_open", json!({})), {"status": "completed"});
+    }
+    size_row(
+        "PSS with 50 idle shells, all our processes",
+        megabytes(&yard, &client, "smaps_rollup", "Pss:"),
+        " MB",
+        45.0,
+    );
+}
+
+pub fn tool_list() {
+    let yard = Yard::new();
+    for name in ["third", "fourth"] {
+        yard.write(yard.home.join(format!(".ptyard/launchers/{name}.toml")), "extends = 'codex'");
+    }
+    let tools = yard.connect().request("tools/list", json!({}))["result"].to_string();
+    size_row("`tools/list` with four launchers", tools.chars().count() as f64, " characters", 11_000.0);
+}

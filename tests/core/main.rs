@@ -1,0 +1,12 @@
+//! Tests of the real binary that need nothing but bash.
+
+mod cli;
+mod mcp;
+mod profiles;
+mod reading;
+mod restarts;
+mod retries;
+mod state;
+#[path = "../support/mod.rs"]
+mod support;
+mod terminals;

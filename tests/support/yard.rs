@@ -1,0 +1,195 @@
+//! A scratch HOME with its own daemon, and a cleared environment.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::PATIENCE;
+use super::mcp::Client;
+
+pub const PTYARD: &str = env!("CARGO_BIN_EXE_ptyard");
+
+pub struct Yard {
+    _root: TempDir,
+    pub home: PathBuf,
+    /// The callers' working folder.
+    pub project: PathBuf,
+    /// First on PATH.
+    pub bin: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Yard {
+    pub fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let [home, project, bin, tmp] =
+            ["home", "project", "bin", "tmp"].map(|name| root.path().canonicalize().unwrap().join(name));
+        [&home, &project, &bin, &tmp].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        let env = [
+            ("HOME", home.display().to_string()),
+            ("PATH", format!("{}:/usr/bin:/bin", bin.display())),
+            ("TMPDIR", tmp.display().to_string()),
+            ("SHELL", which::which("bash").unwrap().display().to_string()),
+            ("LANG", "C.UTF-8".into()),
+        ];
+        Self { _root: root, home, project, bin, env: env.map(|(name, value)| (name.into(), value)).into() }
+    }
+
+    pub fn with_env(mut self, name: &str, value: impl ToString) -> Self {
+        self.env.insert(name.into(), value.to_string());
+        self
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.env.get("PTYARD_HOME").map_or(self.home.join(".ptyard"), PathBuf::from).join("state")
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.env).current_dir(&self.project).stdin(Stdio::null());
+        command
+    }
+
+    pub fn cli(&self, args: &[&str]) -> Output {
+        self.command(PTYARD).args(args).output().unwrap()
+    }
+
+    pub fn cli_with_stdin(&self, args: &[&str], stdin: &str) -> Output {
+        let mut child = self
+            .command(PTYARD)
+            .args(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+        child.wait_with_output().unwrap()
+    }
+
+    pub fn json(&self, args: &[&str]) -> Value {
+        let output = self.cli(&[&["--json"], args].concat());
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+    }
+
+    pub fn connect(&self) -> Client {
+        let mut client = Client::start(self);
+        client.initialize();
+        client
+    }
+
+    /// A client with a bash session named `sh`.
+    pub fn shell(&self) -> Client {
+        let mut client = self.connect();
+        crate::assert_has!(client.call("pty_open", serde_json::json!({"session_name": "sh"})), {"status": "completed"});
+        client
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, text: &str) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.project.join(path)).unwrap()
+    }
+
+    /// Written by another process: a descriptor of ours could leak into a parallel test's fork, and make the file "busy".
+    pub fn install(&self, name: &str, script: &str) {
+        self.write(self.home.join("script"), script);
+        assert!(self.command("cp").arg(self.home.join("script")).arg(self.bin.join(name)).status().unwrap().success());
+        fs::set_permissions(self.bin.join(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// A named pipe in the project, on which a command waits (`read < NAME`) until the test opens it.
+    pub fn gate(&self, name: &str) -> Gate {
+        let path = self.project.join(name);
+        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
+        Gate(path)
+    }
+
+    /// This installation's background processes in `role`, found by the folder in their arguments.
+    pub fn processes(&self, role: &str) -> Vec<i32> {
+        let folder = self.state().parent().unwrap().display().to_string();
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let prefix = format!("ptyard\0__{role}\0{folder}");
+        pids.filter(|pid| {
+            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(prefix.as_bytes()))
+        })
+        .collect()
+    }
+
+    pub fn kill_daemon(&self) {
+        let daemons = self.processes("daemon");
+        assert!(!daemons.is_empty());
+        daemons.into_iter().for_each(kill);
+    }
+
+    /// Every byte that ptyard has stored, in files whose names `wanted` picks.
+    pub fn stored(&self, wanted: impl Fn(&Path) -> bool) -> String {
+        files_under(&self.state())
+            .iter()
+            .filter(|path| wanted(path))
+            .filter_map(|path| fs::read(path).ok())
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .collect()
+    }
+}
+
+impl Drop for Yard {
+    fn drop(&mut self) {
+        self.cli(&["stop", "--all"]);
+    }
+}
+
+pub struct Gate(PathBuf);
+
+impl Gate {
+    /// Returns once the command has been let through.
+    pub fn open(&self) {
+        fs::write(&self.0, "\n").unwrap();
+    }
+
+    /// Returns once a command has written to the pipe (`echo > NAME`).
+    pub fn reached(&self) -> String {
+        fs::read_to_string(&self.0).unwrap()
+    }
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+/// `kill -9`, and waits for the death.
+pub fn kill(pid: i32) {
+    let _already_gone = rustix::process::kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL);
+    wait_for_exit(pid);
+}
+
+pub fn wait_for_exit(pid: i32) {
+    if let Ok(process) = rustix::process::pidfd_open(Pid::from_raw(pid).unwrap(), PidfdFlags::empty()) {
+        let ended =
+            rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&PATIENCE.try_into().unwrap()));
+        assert_eq!(ended, Ok(1), "process {pid} did not end");
+    }
+}
+
+pub fn is_running(pid: i32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

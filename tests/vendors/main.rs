@@ -1,0 +1,17 @@
+//! Tests on the real Codex and Claude Code, against the mock model. Run them with `scripts/test`.
+
+mod as_clients;
+mod claude;
+mod codex;
+mod recovery;
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::{Value, json};
+
+/// The arguments of a trusted launch that waits to its end, with `more` added.
+fn launch(prompt: &str, more: Value) -> Value {
+    let mut arguments = json!({"prompt": prompt, "trust": true, "timeout": 100});
+    arguments.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    arguments
+}
