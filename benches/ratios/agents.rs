@@ -45,18 +45,20 @@ fn compare(vendor: &Vendor) {
         vendor.command.iter().map(|word| word.replace("PROJECT", yard.project.to_str().unwrap())).collect();
     let command: Vec<&str> = command.iter().map(String::as_str).collect();
     let (mut client, tool) = (yard.connect(), format!("{}_agent", vendor.launcher));
-    let keys = |prompt: &str| format!("\x1b[200~{prompt}\x1b[201~{}", vendor.submit);
+    let next: Vec<String> = (0..TURNS).map(|turn| format!("next {turn}")).collect();
     let large = "a line of a long prompt, 32 long\n".repeat(2048) + "end";
     let [mut launch, mut cli_launch, mut bare_launch, mut turn, mut bare_turn, mut large_turn, mut bare_large_turn] =
         Default::default();
     for round in 0..LAUNCHES {
         let mut tui = Samples::time(&mut bare_launch, || {
             let mut tui = Tui::spawn(&yard, &command);
-            tui.turn(vendor.composer, &keys("first"));
+            tui.turn(vendor.composer, "first", vendor.submit);
             tui
         });
-        (0..TURNS).for_each(|_| Samples::time(&mut bare_turn, || tui.turn(vendor.composer, &keys("next"))));
-        Samples::time(&mut bare_large_turn, || tui.turn(vendor.composer, &keys(&large)));
+        for prompt in &next {
+            Samples::time(&mut bare_turn, || tui.turn(vendor.composer, prompt, vendor.submit));
+        }
+        Samples::time(&mut bare_large_turn, || tui.turn(vendor.composer, &large, vendor.submit));
         drop(tui);
 
         let name = format!("agent{round}");
@@ -64,8 +66,8 @@ fn compare(vendor: &Vendor) {
             client.call(&tool, json!({"prompt": "first", "trust": true, "session_name": name}))
         });
         assert_has!(first, {"output": answer_to("first")});
-        for _ in 0..TURNS {
-            assert_has!(Samples::time(&mut turn, || client.send_to(&name, "next")), {"output": answer_to("next")});
+        for prompt in &next {
+            assert_has!(Samples::time(&mut turn, || client.send_to(&name, prompt)), {"output": answer_to(prompt)});
         }
         assert_has!(Samples::time(&mut large_turn, || client.send_to(&name, &large)), {"output": answer_to(&large)});
         client.close(&name);

@@ -2,10 +2,13 @@
 
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 
 use crate::support::Yard;
+use crate::support::model::answer_to;
 
 const ROWS: NonZeroU16 = NonZeroU16::new(40).unwrap();
 const COLS: NonZeroU16 = NonZeroU16::new(120).unwrap();
@@ -67,20 +70,32 @@ pub struct Tui {
     pty: Pty,
     input: Box<dyn Write + Send>,
     screen: vt100::Parser<Signals>,
+    watchdog: mpsc::Sender<()>,
 }
 
 impl Tui {
     pub fn spawn(yard: &Yard, words: &[&str]) -> Self {
         let pty = Pty::spawn(yard, words);
+        let ((watchdog, steps), mut killer) = (mpsc::channel(), pty.child.clone_killer());
+        std::thread::spawn(move || {
+            if std::iter::repeat_with(|| steps.recv_timeout(Duration::from_secs(20))).find_map(Result::err)
+                == Some(RecvTimeoutError::Timeout)
+            {
+                killer.kill().unwrap();
+            }
+        });
         Self {
             input: pty.master.take_writer().unwrap(),
             pty,
+            watchdog,
             screen: vt100::Parser::new_with_callbacks(ROWS, COLS, 0, Signals::default()),
         }
     }
 
     fn read_until(&mut self, reached: impl Fn(&Signals, &vt100::Screen) -> bool) {
         let mut buffer = [0; 16 << 10];
+        // An agent that never gets there is ended, which fails the read below.
+        self.watchdog.send(()).unwrap();
         while !reached(self.screen.callbacks(), self.screen.screen()) {
             let length = self.pty.output.read(&mut buffer).unwrap();
             assert!(length > 0, "the agent exited:\n{}", self.screen.screen().contents());
@@ -89,13 +104,18 @@ impl Tui {
         }
     }
 
-    /// Types `keys` at the composer, and returns when the agent reports that its turn is done.
-    pub fn turn(&mut self, composer: &str, keys: &str) {
+    /// Pastes `prompt` at the composer, and returns when the agent reports that its turn is done.
+    pub fn turn(&mut self, composer: &str, prompt: &str, submit: &str) {
         let at_rest = |status: &str| status.starts_with("state=idle") || status.starts_with("state=done");
         self.read_until(|signals, screen| at_rest(&signals.status) && screen.contents().contains(composer));
         self.screen.callbacks_mut().status.clear();
-        self.input.write_all(keys.as_bytes()).unwrap();
-        self.read_until(|signals, _| signals.status.starts_with("state=done"));
+        self.input.write_all(format!("\x1b[200~{prompt}\x1b[201~{submit}").as_bytes()).unwrap();
+        // Claude Code can skip both reports of a very short turn.
+        let unreported = |signals: &Signals, screen: &vt100::Screen| {
+            signals.status.is_empty() && screen.contents().contains(&answer_to(prompt))
+        };
+        self.read_until(|signals, screen| signals.status.starts_with("state=done") || unreported(signals, screen));
+        self.screen.callbacks_mut().status = "state=done".into();
     }
 }
 

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::api::args::Arguments;
 use crate::api::call::Audience;
 use crate::api::tools::{self, AGENT_SUFFIX, Kind, Tool};
-use crate::api::{Reply, Result};
+use crate::api::{Code, Reply, Result};
 use crate::client::Client;
 use crate::home::{Folder, Home};
 use crate::os::process;
@@ -80,8 +80,12 @@ async fn stop(client: &Client, all: bool, report: Report) -> Result<ExitCode> {
     let mut closed = 0;
     if all && let Reply::Sessions(sessions) = client.call("pty_list", Arguments::new()).await? {
         for session in &sessions {
-            close(client, &session.session_id).await?;
-            closed += 1;
+            match close(client, &session.session_id).await {
+                Ok(_) => closed += 1,
+                // A launch that has failed since the listing has left no session.
+                Err(error) if error.code == Code::NotFound => {}
+                Err(error) => return Err(error),
+            }
         }
     }
     let stopped = client.stop().await?;
