@@ -1,4 +1,4 @@
-//! Limits, from `config.toml` and the caller's environment.
+//! Settings, from `config.toml` and the caller's environment.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -10,10 +10,24 @@ use crate::api::{Code, Result};
 
 pub const VARIABLE_PREFIX: &str = "PTYARD_";
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Config {
-    limits: Limits,
+pub struct Config {
+    pub limits: Limits,
+    pub output: Output,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Output {
+    /// Whether long output keeps its relevant lines, rather than only its ends.
+    pub reduce: bool,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self { reduce: true }
+    }
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -37,15 +51,15 @@ impl Default for Limits {
     }
 }
 
-impl Limits {
-    /// The file's limits, overridden by `PTYARD_MAX_*` variables.
+impl Config {
+    /// The file's settings, with limits overridden by `PTYARD_MAX_*` variables.
     pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
         let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
         let text = match std::fs::read_to_string(file) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
             text => text.map_err(|error| invalid(format!("cannot read {}: {error}", file.display())))?,
         };
-        let Config { mut limits } =
+        let Self { mut limits, output } =
             toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?;
         for (name, limit) in [
             ("PTYARD_MAX_INPUT_BYTES", &mut limits.max_input_bytes),
@@ -58,6 +72,6 @@ impl Limits {
                 *limit = value.trim().parse().map_err(not_a_number)?;
             }
         }
-        Ok(limits)
+        Ok(Self { limits, output })
     }
 }

@@ -94,6 +94,11 @@ impl Folder {
         self.0.join("last-status.json")
     }
 
+    /// An agent's profile as it was at launch.
+    pub fn profile(&self) -> PathBuf {
+        self.0.join("profile.toml")
+    }
+
     pub fn holder_log(&self) -> PathBuf {
         self.0.join("holder.log")
     }

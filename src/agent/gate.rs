@@ -107,12 +107,13 @@ mod tests {
     fn states(launcher: &str, recording: &[u8]) -> Vec<Option<State>> {
         let (profile, mut screen) = (built_in(launcher), Screen::new(Size::DEFAULT));
         let mut states = Vec::new();
-        let mut look =
-            |screen: &Screen| states.push(recognise(&profile.rules, &screen.snapshot()).map(|found| found.rule.state));
+        let mut look = |screen: &mut Screen| {
+            states.push(recognise(&profile.rules, &screen.snapshot()).map(|found| found.rule.state))
+        };
         for token in tokens::all(recording) {
             screen.apply(token);
             if !screen.mid_frame() && !matches!(token, Token::Csi([.., b'm'])) {
-                look(&screen);
+                look(&mut screen);
             }
         }
         states.dedup();

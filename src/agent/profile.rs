@@ -16,6 +16,9 @@ pub struct Profile {
     /// Merged by the registry before this is read.
     #[serde(default, rename = "extends")]
     _extends: Option<String>,
+    /// The TOML, with what it extends merged in.
+    #[serde(skip)]
+    pub source: String,
     pub title: String,
     pub executables: Vec<Template>,
     pub install: Option<String>,
@@ -40,6 +43,12 @@ pub struct Profile {
     pub record: Option<Record>,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
+}
+
+impl Profile {
+    pub fn with_source(self, source: String) -> Self {
+        Self { source, ..self }
+    }
 }
 
 fn default_patience_ms() -> u64 {

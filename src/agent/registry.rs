@@ -58,10 +58,11 @@ impl Sources {
             return Err("the file's name becomes a tool's, so use up to 40 letters, digits, - and _".into());
         }
         let table = self.merged(name, false, 0)?;
+        let source = table.to_string();
         // Only the file's own text can give an error its line.
         let profile =
             if table.contains_key("extends") { table.try_into() } else { toml::from_str(self.text(name, false)?) };
-        profile.map_err(|error| error.to_string())
+        profile.map(|profile: Profile| profile.with_source(source)).map_err(|error| error.to_string())
     }
 }
 

@@ -62,6 +62,8 @@ pub struct Send {
     /// Stop waiting after this many silent seconds
     #[serde(skip_serializing)]
     pub quiet: Option<f64>,
+    /// The nested program (ssh, docker exec) is a shell: get exit codes in it
+    pub mark: Option<bool>,
     /// Default: reject for terminals, queue for agents
     #[serde(skip_serializing)]
     pub when_busy: Option<WhenBusy>,
@@ -99,7 +101,9 @@ pub struct Read {
     pub lines: Option<String>,
     /// Numbered lines of the whole log that match this regex
     pub grep: Option<String>,
-    /// Keep escape codes
+    /// Lines around each match (2)
+    pub context: Option<u8>,
+    /// Unreduced, with escape codes
     #[serde(default)]
     pub raw: bool,
     pub max_chars: Option<usize>,

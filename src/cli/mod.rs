@@ -54,33 +54,21 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
 
 async fn call(client: &Client, tool: &Tool, matches: &ArgMatches, report: Report) -> Result<ExitCode> {
     let arguments = commands::arguments(tool, matches)?;
-    let is_one_shot =
-        tool.kind == Kind::Launch && arguments.contains_key("prompt") && !arguments.contains_key("session_name");
     let name = match tool.kind {
         Kind::Launch => format!("{}{AGENT_SUFFIX}", matches.get_one::<String>("launcher").expect("required")),
         _ => tool.name.into(),
     };
-    let reply = client.call(&name, arguments).await?;
-    let code = report.reply(tool.kind, &reply);
-    if let Reply::Receipt(receipt) = &reply
-        && is_one_shot
-        && receipt.status.is_final()
-        && let Err(error) = close(client, &receipt.session_id).await
-    {
-        tracing::warn!("cannot close the agent's session: {error}");
-    }
-    Ok(code)
-}
-
-async fn close(client: &Client, session: &str) -> Result<Reply> {
-    client.call("pty_close", Arguments::from_iter([("session_id".into(), session.into())])).await
+    Ok(report.reply(tool.kind, &client.call(&name, arguments).await?))
 }
 
 async fn stop(client: &Client, all: bool, report: Report) -> Result<ExitCode> {
     let mut closed = 0;
     if all && let Reply::Sessions(sessions) = client.call("pty_list", Arguments::new()).await? {
         for session in &sessions {
-            match close(client, &session.session_id).await {
+            match client
+                .call("pty_close", Arguments::from_iter([("session_id".into(), session.session_id.as_str().into())]))
+                .await
+            {
                 Ok(_) => closed += 1,
                 // A launch that has failed since the listing has left no session.
                 Err(error) if error.code == Code::NotFound => {}

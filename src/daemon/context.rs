@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{Daemon, locked};
 use crate::api::call::{Call, Caller};
 use crate::api::{Code, Result};
-use crate::config::Limits;
+use crate::config::{Config, Limits};
 use crate::receipts::Session;
 
 pub struct Context {
@@ -17,7 +17,7 @@ pub struct Context {
     pub call: Call,
     pub began: Instant,
     /// Broken settings stop new work, but not reading results or closing.
-    pub limits: Result<Limits>,
+    pub config: Result<Config>,
     pub presence: Presence,
     /// Tells the front end which earlier operation the call has joined.
     pub joined: mpsc::UnboundedSender<String>,
@@ -41,6 +41,10 @@ impl Presence {
 }
 
 impl Context {
+    pub fn limits(&self) -> Result<Limits> {
+        self.config.clone().map(|config| config.limits)
+    }
+
     pub fn caller(&self) -> Result<&Caller> {
         self.call
             .caller
@@ -71,7 +75,7 @@ impl Context {
     }
 
     pub fn check_input_size(&self, bytes: usize) -> Result<()> {
-        let limit = self.limits.clone()?.max_input_bytes;
+        let limit = self.limits()?.max_input_bytes;
         if bytes as u64 > limit.get() {
             return Err(Code::TooLarge.error(format!(
                 "The input is {bytes} bytes and the limit is {limit}. Put it in a file and send the path."

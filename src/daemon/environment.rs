@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::agent::registry::Registry;
 use crate::api::call::{Caller, Environment};
 use crate::api::{Code, Result};
-use crate::shell::PAGER_VARIABLES;
+use crate::shell::setup::PAGER_VARIABLES;
 
 /// These describe the caller's own terminal, and would make programs misjudge ours.
 const TERMINAL_VARIABLES: [&str; 10] = [

@@ -95,11 +95,13 @@ pub struct Ending {
     pub receipt: Receipt,
     pub output: Option<Output>,
     pub refused: Option<Error>,
+    /// Whether the operation has ended its terminal.
+    pub closes: bool,
 }
 
 impl Ending {
     pub fn of(receipt: Receipt, output: Option<Output>) -> Self {
-        Self { receipt, output, refused: None }
+        Self { receipt, output, ..Self::default() }
     }
 
     pub fn because(status: Status, reason: &str, message: impl Into<String>) -> Self {
@@ -189,7 +191,7 @@ impl Job {
         let withdrawn = operation.refused.is_some() && session.opened_by == self.id;
         if withdrawn {
             batch.withdraw_session(&Session { closed_at: finished_at, ..session });
-        } else if operation.receipt.outcome.is_some() && session.closed_at.is_none() {
+        } else if ending.closes && session.closed_at.is_none() {
             batch.close_session(&Session { closed_at: finished_at, ..session });
         }
         self.daemon.commit(batch).await?;

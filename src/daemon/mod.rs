@@ -15,6 +15,7 @@ mod environment;
 mod file_watch;
 mod job;
 mod locks;
+mod present;
 mod retries;
 mod server;
 mod sessions;
@@ -34,7 +35,7 @@ use crate::agent::registry::{Registry, Sources};
 use crate::api::{self, Code};
 use crate::holder::Link;
 use crate::home::Home;
-use crate::receipts::{Batch, Store};
+use crate::receipts::{Batch, Session, Store};
 pub use server::run;
 
 struct Daemon {
@@ -71,7 +72,15 @@ impl Daemon {
 
     /// Stores changes that must outlast a power cut.
     async fn commit(&self, batch: Batch) -> Result<()> {
-        self.write(batch, Store::sync).await
+        self.write(batch, |store| {
+            store.flush()?;
+            // The intent may now be on disk, so no reply may say that nothing will be typed. A successor finds out.
+            store.sync().inspect_err(|error| {
+                tracing::error!("{error:#}");
+                std::process::exit(1)
+            })
+        })
+        .await
     }
 
     /// Stores changes that must only outlast this process.
@@ -102,6 +111,16 @@ impl Daemon {
         let mut cached = locked(&self.registry);
         cached.take_if(|registry| registry.sources != sources);
         cached.get_or_insert_with(|| Arc::new(Registry::load(sources))).clone()
+    }
+
+    /// A running agent's profile. Its turns must not be lost because the user has since broken or removed the file.
+    fn profile_of(&self, session: &Session) -> Result<Option<Arc<Profile>>> {
+        let at_launch = |_| {
+            anyhow::Ok(Arc::new(toml::from_str(&std::fs::read_to_string(
+                self.home.terminal(session.terminal).profile(),
+            )?)?))
+        };
+        session.launcher.as_deref().map(|launcher| self.profile(launcher).or_else(at_launch)).transpose()
     }
 
     fn profile(&self, launcher: &str) -> api::Result<Arc<Profile>> {

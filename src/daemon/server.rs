@@ -14,7 +14,7 @@ use super::context::{Context, Presence};
 use super::{Daemon, drivers, locked, tools};
 use crate::api::Code;
 use crate::api::call::{Answer, Call, Request};
-use crate::config::Limits;
+use crate::config::Config;
 use crate::frame::Connection;
 use crate::home::Home;
 use crate::os::{process, socket};
@@ -127,9 +127,9 @@ async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection
     let arguments = std::mem::take(&mut call.arguments);
     let (present, presence) = watch::channel(());
     let (joined, mut joins) = mpsc::unbounded_channel();
-    let limits = Limits::load(&daemon.home.config(), &call.settings);
+    let config = Config::load(&daemon.home.config(), &call.settings);
     let began = Instant::now().checked_sub(call.waited).unwrap_or_else(Instant::now);
-    let cx = Context { daemon, call, began, limits, presence: Presence(presence), joined, terminals: Mutex::default() };
+    let cx = Context { daemon, call, began, config, presence: Presence(presence), joined, terminals: Mutex::default() };
     let mut present = Some(present);
     let mut tool = std::pin::pin!(tools::call(&cx, arguments));
     // A hang-up never drops the tool half way; it only tells the tool to stop waiting.

@@ -14,7 +14,7 @@ use crate::holder::protocol::Status;
 use crate::holder::{Gone, Link};
 use crate::receipts::{Batch, Session};
 use crate::screen::Size;
-use crate::shell::ledger::Phase;
+use crate::shell::note::Phase;
 
 /// A holder answers within milliseconds unless it has been stopped.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(5);
@@ -62,7 +62,7 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
         Ok(status) if status.exit_code.is_none() => status,
         _ => return (SessionState::Exited, None),
     };
-    let Some(launcher) = &session.launcher else {
+    let Ok(Some(profile)) = daemon.profile_of(session) else {
         let state = match (status.shell, &status.waiting) {
             (Some(Phase::Prompt), _) => SessionState::Idle,
             (None, Some(waiting)) if waiting.kind == InputKind::Prompt => SessionState::Idle,
@@ -72,8 +72,8 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
         };
         return (state, question(status));
     };
-    let (profile, screen) = (daemon.profile(launcher).ok(), status.screen.clone().unwrap_or_default());
-    let found = profile.as_ref().and_then(|profile| gate::recognise(&profile.rules, &screen));
+    let screen = status.screen.clone().unwrap_or_default();
+    let found = gate::recognise(&profile.rules, &screen);
     let has_work = !daemon.live_operations(session.terminal).is_empty();
     let state = match found.as_ref().map(|found| found.rule.state) {
         Some(State::Idle | State::Draft) if !has_work => SessionState::Idle,
@@ -94,6 +94,7 @@ pub enum Naming {
 /// A name that a new session may take, and that nobody else can while this is held.
 pub struct Vacancy {
     name: String,
+    is_named: bool,
     replaced: Option<Uuid>,
     _lock: Guard,
 }
@@ -111,7 +112,7 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
     };
     let lock = daemon.locks.take(Lock::Name(name.clone())).await;
     let Some(earlier) = daemon.store.session_named(&name)? else {
-        return Ok(Naming::Free(Vacancy { name, replaced: None, _lock: lock }));
+        return Ok(Naming::Free(Vacancy { name, is_named: requested.is_some(), replaced: None, _lock: lock }));
     };
     if earlier.closed_at.is_none() {
         let mut link = daemon.link(earlier.terminal, None);
@@ -121,7 +122,7 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
         }
         drop(keyboard);
         // Its program has exited. Without its name, nobody could end what that left behind.
-        super::drivers::close::end_terminal(daemon, earlier.terminal, None).await;
+        let _unreported = super::drivers::close::end_terminal(daemon, earlier.terminal, None).await;
         let mut batch = Batch::default();
         batch.close_session(&Session {
             closed_at: Some(jiff::Timestamp::now()),
@@ -129,7 +130,7 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
         });
         daemon.save(batch).await?;
     }
-    Ok(Naming::Free(Vacancy { name, replaced: Some(earlier.terminal), _lock: lock }))
+    Ok(Naming::Free(Vacancy { name, is_named: requested.is_some(), replaced: Some(earlier.terminal), _lock: lock }))
 }
 
 async fn rejoin(cx: &Context, ticket: &Ticket, session: &Session) -> Result<Admitted> {
@@ -176,7 +177,7 @@ impl Vacancy {
         cwd: &str,
         size: Size,
     ) -> Result<Session> {
-        let limit = cx.limits.clone()?.max_sessions;
+        let limit = cx.limits()?.max_sessions;
         if cx.daemon.store.count_unclosed() as u64 >= limit.get() {
             return Err(Code::TooLarge.error(format!(
                 "{limit} sessions are open, which is the limit. Close some: see pty_list and pty_close."
@@ -186,6 +187,8 @@ impl Vacancy {
             name: self.name.clone(),
             terminal,
             replaced: self.replaced,
+            is_named: self.is_named,
+            is_one_shot: false,
             launcher: None,
             command: command.display().to_string(),
             cwd: cwd.into(),
@@ -196,6 +199,7 @@ impl Vacancy {
             last_turn: None,
             record_root: None,
             conversation: None,
+            nonce: Uuid::new_v4().simple().to_string(),
             cursor: 0,
             closed_at: None,
         })

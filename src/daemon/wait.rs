@@ -1,27 +1,24 @@
-//! Waiting on an operation for a caller, and telling the caller where it stands.
+//! Waiting, for a caller: until an operation ends, output matches, or time is up.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use regex::{Regex, RegexBuilder};
 use tokio::time::Instant;
 
 use super::context::{Context, Presence};
-use super::job::{DRIVER_LAG, Handle};
+use super::job::DRIVER_LAG;
+use super::off_thread;
+use super::present::note_reported;
 use super::retries::{Admitted, Repeat};
-use super::{Daemon, off_thread, sessions};
 use crate::api::call::Audience;
-use crate::api::{Code, Evidence, InputKind, Receipt, Reply, Result, Shown, Status};
-use crate::holder::protocol;
+use crate::api::{Code, Evidence, Reply, Result, Status};
 use crate::output::log::Log;
 use crate::output::search::Scanner;
-use crate::output::{Excerpt, Keep};
-use crate::receipts::{Batch, Output, Session, Work};
+use crate::receipts::{Session, Work};
 
 /// Clients give up or move on after 30 to 60 seconds.
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(25);
 const DEFAULT_OUTPUT_CHARS: usize = 6_000;
-const DEFAULT_ANSWER_CHARS: usize = 30_000;
 const CHARS: std::ops::RangeInclusive<usize> = 1..=16_000_000;
 /// Bounds the memory, and so the time, that a caller's pattern can take.
 const MAX_REGEX_BYTES: usize = 2 << 20;
@@ -46,7 +43,7 @@ pub fn pattern(argument: &str, source: &str) -> Result<Regex> {
 }
 
 fn seconds(cx: &Context, argument: &str, value: f64) -> Result<Duration> {
-    let limit = cx.limits.clone().unwrap_or_default().max_wait_seconds.get();
+    let limit = cx.limits().unwrap_or_default().max_wait_seconds.get();
     Duration::try_from_secs_f64(value).ok().filter(|wait| *wait <= Duration::from_secs(limit)).ok_or_else(|| {
         Code::InvalidArgument.error(format!(
             "{argument} must be from 0 to {limit} seconds. The work goes on after it; wait again with op_result."
@@ -92,35 +89,30 @@ impl Wait {
         }
     }
 
-    /// Ends when `until` or `quiet` is met, or with `None` when the terminal ends.
-    /// `start` says where matching may begin, once a status shows that.
-    pub async fn output_condition(
-        &self,
-        daemon: &Daemon,
-        session: &Session,
-        operation: Option<&str>,
-        start: impl Fn(&protocol::Status) -> Option<u64>,
-    ) -> Result<Option<Evidence>> {
-        let mut link = daemon.link(session.terminal, operation);
-        let mut scanner: Option<(u64, Scanner)> = None;
+    /// Waits for `until` or `quiet` in the output after `from`, having looked once even if the time is up.
+    pub async fn output_condition(&self, cx: &Context, session: &Session, from: u64) -> Result<Evidence> {
+        let mut link = cx.daemon.link(session.terminal, None);
+        link.all_notes = true;
+        let mut scanner = Scanner::new(from);
         let mut latest = link.look().await;
         let mut heard = (0, Instant::now());
         while let Ok(status) = latest {
-            if let (Some(until), Some(from)) = (self.until.clone(), start(&status)) {
-                let mut resumed = scanner
-                    .take()
-                    .filter(|(began, _)| *began == from)
-                    .map_or_else(|| Scanner::new(from), |(_, scanner)| scanner);
+            if let Some(until) = self.until.clone() {
+                // While an echo lasts, there is no telling where output begins.
+                let pending = status.notes.last().filter(|note| note.output_from.is_none() && note.end.is_none());
+                let to = pending.map_or(status.log_end, |note| note.typed_at);
+                let echoes: Vec<_> =
+                    status.notes.iter().filter_map(|note| Some(note.typed_at..note.output_from?)).collect();
                 let on_screen =
                     status.screen.as_ref().is_some_and(|screen| screen.alternate && until.is_match(&screen.text));
-                let (folder, to, size) =
-                    (daemon.home.terminal(session.terminal).output(), status.log_end, session.size);
-                let (found, resumed) =
-                    off_thread(move || Ok((resumed.finds(&until, &Log::open(&folder)?, to, size)?, resumed))).await?;
+                let (folder, size) = (cx.daemon.home.terminal(session.terminal).output(), session.size);
+                let found;
+                (found, scanner) =
+                    off_thread(move || Ok((scanner.finds(&until, &Log::open(&folder)?, to, &echoes, size)?, scanner)))
+                        .await?;
                 if found || on_screen {
-                    return Ok(Some(Evidence::Until));
+                    return Ok(Evidence::Until);
                 }
-                scanner = Some((from, resumed));
             }
             if status.exit_code.is_some() {
                 break;
@@ -128,15 +120,14 @@ impl Wait {
             if status.log_end != heard.0 {
                 heard = (status.log_end, Instant::now());
             }
-            latest = match self.quiet {
-                None => link.watch(&status, true).await,
-                Some(quiet) => match tokio::time::timeout_at(heard.1 + quiet, link.watch(&status, true)).await {
-                    Ok(latest) => latest,
-                    Err(_) => return Ok(Some(Evidence::Quiet)),
-                },
+            latest = tokio::select! {
+                biased;
+                () = self.expiry(&cx.presence) => return Ok(Evidence::Timeout),
+                latest = link.watch(&status, true) => latest,
+                () = tokio::time::sleep_until(heard.1 + self.quiet.unwrap_or_default()), if self.quiet.is_some() => return Ok(Evidence::Quiet),
             };
         }
-        Ok(None)
+        Ok(Evidence::Exit)
     }
 
     /// Waits on an admitted operation, and gives its receipt as the call's reply.
@@ -148,9 +139,12 @@ impl Wait {
             if self.until.is_some() || self.quiet.is_some() {
                 handle.until(|status| status != Status::Queued).await;
                 let own = handle.read(|operation| operation.id().to_owned());
-                let start = |status: &protocol::Status| status.note(&own)?.output_from;
-                // A log that cannot be read must not turn typed input into an error.
-                if let Ok(Some(evidence)) = self.output_condition(&cx.daemon, &session, Some(&own), start).await {
+                let seen = cx.daemon.link(session.terminal, Some(&own)).look().await;
+                // An exit is the driver's to report, and a log that cannot be read must not turn typed input into an error.
+                if let Some(from) = seen.ok().and_then(|status| Some(status.note(&own)?.typed_at))
+                    && let Ok(evidence @ (Evidence::Until | Evidence::Quiet)) =
+                        self.output_condition(cx, &session, from).await
+                {
                     return evidence;
                 }
             }
@@ -174,140 +168,22 @@ impl Wait {
         let (mut receipt, read_to) = self.present(cx, &id, &handle, evidence).await?;
         receipt.replayed = repeat.is_some();
         receipt.finished_at = receipt.finished_at.filter(|_| receipt.replayed);
-        if repeat == Some(Repeat::Inferred) && receipt.status.is_final() {
-            let note =
-                "This is the result of your earlier identical call; it was not run again. Repeat the call to run it.";
+        let is_live_launch = handle.read(|operation| matches!(&operation.work, Work::Turn(turn) if turn.launch))
+            && session.is_named
+            && session.closed_at.is_none();
+        let note = match repeat {
+            Some(_) if is_live_launch => {
+                "This is the result of the earlier launch of this session; it was not run again. Use pty_send for a new turn."
+            }
+            Some(Repeat::Inferred) => {
+                "This is the result of your earlier identical call; it was not run again. Repeat the call to run it."
+            }
+            _ => "",
+        };
+        if !note.is_empty() && receipt.status.is_final() {
             receipt.hint = Some(receipt.hint.map_or(note.into(), |hint| format!("{note} {hint}")));
         }
         note_reported(cx, &handle, &receipt, read_to).await;
         Ok(Reply::Receipt(Box::new(receipt)))
     }
-
-    /// The receipt as it stands, and how far into the terminal's log it reports.
-    pub async fn present(
-        &self,
-        cx: &Context,
-        id: &str,
-        handle: &Handle,
-        ended_by: Option<Evidence>,
-    ) -> Result<(Receipt, Option<u64>)> {
-        let (mut receipt, stored, terminal) =
-            handle.read(|operation| (operation.receipt.clone(), operation.output.clone(), operation.terminal));
-        let session = cx.daemon.store.session(terminal)?;
-        let output = match stored {
-            None if !receipt.status.is_final() && session.launcher.is_none() => {
-                self.output_so_far(&cx.daemon, &session, &receipt).await
-            }
-            stored => stored,
-        };
-        let mut read_to = None;
-        match output {
-            Some(Output::Text(text)) => {
-                let default = if cx.call.audience == Audience::Model { DEFAULT_ANSWER_CHARS } else { usize::MAX };
-                receipt.shown = page(&text, self.offset, self.max_chars.unwrap_or(default));
-            }
-            Some(Output::Terminal { span, mut excerpt, resume_at }) => {
-                if excerpt.is_too_short_for(self.output_chars())
-                    && let Ok(longer) = load_excerpt(&cx.daemon, &session, span, self.output_chars()).await
-                    && longer.dropped_bytes() <= excerpt.dropped_bytes()
-                {
-                    excerpt = longer;
-                }
-                (receipt.shown, read_to) = (excerpt.fit(self.output_chars(), Keep::BothEnds), Some(resume_at));
-            }
-            None => {}
-        }
-        if !receipt.status.ends_wait() {
-            receipt.evidence = ended_by;
-        } else if receipt.status == Status::NeedsInput {
-            receipt.evidence = Some(if session.launcher.is_some() { Evidence::Screen } else { Evidence::Reading });
-        }
-        id.clone_into(&mut receipt.operation_id);
-        receipt.hint = hint(&receipt, session.launcher.is_some());
-        Ok((receipt, read_to))
-    }
-
-    async fn output_so_far(&self, daemon: &Daemon, session: &Session, receipt: &Receipt) -> Option<Output> {
-        let id = &receipt.operation_id;
-        let status = sessions::look(&mut daemon.link(session.terminal, Some(id)), session).await.ok()?.ok()?;
-        let note = status.note(id)?;
-        if let Some(screen) = &status.screen {
-            return Some(Output::Text(screen.trimmed()));
-        }
-        let span = note.output_from?..note.end.as_ref().map_or(status.log_end, |end| end.output_to);
-        let excerpt = load_excerpt(daemon, session, span.clone(), self.output_chars()).await.ok()?;
-        Some(Output::Terminal { resume_at: span.end, span, excerpt })
-    }
-}
-
-pub async fn load_excerpt(
-    daemon: &Daemon,
-    session: &Session,
-    span: Range<u64>,
-    max_chars: usize,
-) -> anyhow::Result<Excerpt> {
-    /// Rendering this much takes less time than handing it to another thread.
-    const SMALL: u64 = 4 << 10;
-    let (folder, size, small) =
-        (daemon.home.terminal(session.terminal).output(), session.size, span.end.saturating_sub(span.start) <= SMALL);
-    let load = move || Excerpt::load(&Log::open(&folder)?, span, size, max_chars);
-    if small { Ok(load()?) } else { off_thread(load).await }
-}
-
-/// Records that the caller is being told: a final receipt is no longer there for a call
-/// without an id to replay, and reads go on after the output that was shown.
-pub async fn note_reported(cx: &Context, handle: &Handle, receipt: &Receipt, read_to: Option<u64>) {
-    let noted = async {
-        let store = &cx.daemon.store;
-        let (request, id, terminal) =
-            handle.read(|operation| (operation.request.clone(), operation.id().to_owned(), operation.terminal));
-        let reports_end = receipt.status.is_final() && store.unreported(&request)? == Some(id);
-        let session = store.session(terminal)?;
-        let cursor = read_to.filter(|cursor| *cursor > session.cursor);
-        if cx.presence.is_gone() || !(reports_end || cursor.is_some()) {
-            return Ok(());
-        }
-        let mut batch = Batch::default();
-        if reports_end {
-            batch.set_unreported(&request, None);
-        }
-        batch.put_session(&Session { cursor: cursor.unwrap_or(session.cursor), ..session });
-        cx.daemon.save(batch).await
-    };
-    // The receipt is true without this; at worst, it is replayed once more.
-    let _: anyhow::Result<()> = noted.await;
-}
-
-/// `offset` and `max_chars` count characters.
-fn page(text: &str, offset: usize, max_chars: usize) -> Shown {
-    let byte = |text: &str, chars| text.char_indices().nth(chars).map(|(byte, _)| byte);
-    let rest = &text[byte(text, offset).unwrap_or(text.len())..];
-    let end = byte(rest, max_chars);
-    Shown { next_offset: end.map(|_| offset + max_chars), ..Shown::whole(rest[..end.unwrap_or(rest.len())].into()) }
-}
-
-fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
-    let hint = match (receipt.status, receipt.input.as_ref().map(|input| input.kind)) {
-        (Status::Queued | Status::Running, _) => {
-            "Not finished. Wait with op_result and a timeout; do not send it again."
-        }
-        (_, Some(InputKind::Trust)) => {
-            "The prompt is held. If this folder may be trusted, pty_close and launch again with trust: true and a new operation_id."
-        }
-        (_, Some(InputKind::Login)) => "Log in with the vendor's own CLI, then close this session and launch again.",
-        (_, Some(_)) if is_agent => {
-            "Dialogs can only be declined: pty_key C-c. To avoid approvals, launch with a wider access."
-        }
-        (_, Some(InputKind::Prompt)) => {
-            "A program is at its prompt; pty_send now types there. This operation ends when it does."
-        }
-        (_, Some(InputKind::Screen)) => "A full-screen program is open. Use pty_key, and pty_read with screen.",
-        (_, Some(_)) => "Answer with pty_send, or cancel with pty_key C-c.",
-        (Status::NotDelivered, _) => "Nothing was typed. Repeat the call to try again.",
-        (Status::Unknown, _) => "It may or may not have happened. Check its effects before you send it again.",
-        _ if receipt.shown.next_offset.is_some() => "For the rest, call op_result with next_offset as offset.",
-        _ if receipt.shown.omitted_lines.is_some() => "For the omitted lines, use pty_read with lines or grep.",
-        _ => return None,
-    };
-    Some(hint.into())
 }

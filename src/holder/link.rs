@@ -39,6 +39,7 @@ pub enum Gone {
 pub struct Link {
     folder: Folder,
     note: Option<String>,
+    pub all_notes: bool,
     pub screen: bool,
     connection: Option<Connection>,
     /// Whether a watch has been sent and not answered.
@@ -48,7 +49,14 @@ pub struct Link {
 impl Link {
     /// Statuses will have the note of `operation`.
     pub fn new(folder: Folder, operation: Option<&str>) -> Self {
-        Self { folder, note: operation.map(Into::into), screen: false, connection: None, watching: false }
+        Self {
+            folder,
+            note: operation.map(Into::into),
+            all_notes: false,
+            screen: false,
+            connection: None,
+            watching: false,
+        }
     }
 
     pub async fn look(&mut self) -> Result<Status, Gone> {
@@ -73,7 +81,7 @@ impl Link {
 
     /// Every action is safe to repeat, so a broken connection is simply made again.
     async fn ask(&mut self, action: Action) -> Result<Response, Gone> {
-        let request = Request { action, note: self.note.clone(), screen: self.screen };
+        let request = Request { action, note: self.note.clone(), all_notes: self.all_notes, screen: self.screen };
         let mut failures = 0;
         loop {
             match self.exchange(&request).await {

@@ -12,4 +12,3 @@ mod typist;
 
 pub use link::{Gone, Link, spawn};
 pub use server::run;
-pub use typist::MAX_CANONICAL_LINE;

@@ -11,7 +11,7 @@ use crate::api::InputKind;
 use crate::api::call::Environment;
 use crate::screen::keys::Key;
 use crate::screen::{Size, Snapshot};
-use crate::shell::ledger::{Note, Phase};
+use crate::shell::note::{Note, Phase};
 use crate::shell::waiting::Waiting;
 
 pub const VERSION: u32 = 1;
@@ -28,13 +28,14 @@ pub struct Start {
     pub size: Size,
     pub max_log_bytes: u64,
     pub kind: ProgramKind,
+    /// What marks must carry to count.
+    pub nonce: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum ProgramKind {
-    MarkedShell {
-        nonce: String,
-    },
+    /// Set up to print marks.
+    Shell,
     /// Judged by its profile's rules, so never probed, and every status has its screen.
     Agent,
     Other,
@@ -45,6 +46,7 @@ pub struct Request {
     pub action: Action,
     /// The operation whose note the status should have.
     pub note: Option<String>,
+    pub all_notes: bool,
     pub screen: bool,
 }
 
@@ -80,6 +82,8 @@ pub enum Input {
         submit: Option<Key>,
         pause_ms: u64,
     },
+    /// Lines for a shell that has no marks yet, entered as they are.
+    Script(String),
     Keys(Vec<Key>),
 }
 

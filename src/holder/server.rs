@@ -77,8 +77,9 @@ impl Client {
         }
     }
 
-    fn answer(&mut self, request: &Request, terminal: &Terminal, refusal: Option<Refusal>, survivors: &[i32]) {
-        let status = terminal.status(|operation| request.note.as_deref() == Some(operation), request.screen);
+    fn answer(&mut self, request: &Request, terminal: &mut Terminal, refusal: Option<Refusal>, survivors: &[i32]) {
+        let status = terminal
+            .status(|operation| request.all_notes || request.note.as_deref() == Some(operation), request.screen);
         self.outbox
             .extend(frame::encode(&Response { status: Status { survivors: survivors.into(), ..status }, refusal }));
     }
@@ -189,12 +190,12 @@ impl Holder {
 
     fn take_request(&mut self, client: &mut Client, mut request: Request) -> Result<()> {
         if let Some(earlier) = client.parked.take() {
-            client.answer(&earlier, &self.terminal, None, &[]);
+            client.answer(&earlier, &mut self.terminal, None, &[]);
         }
         match std::mem::replace(&mut request.action, Action::Look) {
             Action::Write(write) => {
                 let refusal = self.terminal.write(write)?;
-                client.answer(&request, &self.terminal, refusal, &[]);
+                client.answer(&request, &mut self.terminal, refusal, &[]);
                 return Ok(());
             }
             Action::Look => self.terminal.probe()?,
@@ -213,16 +214,16 @@ impl Holder {
 
     /// Answers the requests that are ready; all of them, with the `survivors`, if the holder is about to exit.
     fn answer_parked(&mut self, survivors: Option<&[i32]>) {
-        let terminal = &self.terminal;
-        let ready = |request: &mut Request| match request.action {
+        let terminal = &mut self.terminal;
+        let ready = |request: &Request, terminal: &Terminal| match request.action {
             _ if survivors.is_some() => true,
             Action::Close { .. } => false,
             _ if terminal.frame_due().is_some() => false,
             Action::Watch { events, log_end } => terminal.has_news(events, log_end),
-            _ => true,
+            _ => !terminal.is_settling,
         };
         self.clients.retain_mut(|client| {
-            if let Some(request) = client.parked.take_if(ready) {
+            if let Some(request) = client.parked.take_if(|request| ready(request, terminal)) {
                 client.answer(&request, terminal, None, survivors.unwrap_or_default());
             }
             client.flush().is_ok()
@@ -230,7 +231,7 @@ impl Holder {
     }
 
     /// Lets a daemon that is down just now learn the outcome later.
-    fn save_last_status(&self, survivors: &[i32]) {
+    fn save_last_status(&mut self, survivors: &[i32]) {
         let status = Status { survivors: survivors.into(), ..self.terminal.status(|_| true, true) };
         let (path, draft) = (self.folder.last_status(), self.folder.last_status().with_extension("new"));
         if let Err(error) = std::fs::write(&draft, frame::encode(&status)).and_then(|()| std::fs::rename(draft, path)) {

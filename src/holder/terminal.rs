@@ -8,16 +8,18 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, WaitOptions};
 
 use super::protocol::{self, Expect, Input, ProgramKind, Refusal, Start, Status, Write};
-use super::typist::{Keyboard, Typist};
+use super::typist::Typist;
 use crate::api::InputKind;
 use crate::home::Folder;
 use crate::os::pty::Pty;
-use crate::os::tty_wait;
+use crate::os::tty_wait::{self, TtyWait};
 use crate::output::log;
 use crate::screen::Screen;
+use crate::screen::keys::Key;
 use crate::screen::tokens::{Token, Tokenizer};
-use crate::shell::ledger::{Ledger, Phase};
-use crate::shell::marks::{Mark, MarkReader};
+use crate::shell::ledger::{Ledger, SETTLING, Typed};
+use crate::shell::marks;
+use crate::shell::typing::{self, Reader};
 use crate::shell::waiting::{self, Scene, Waiting};
 
 /// The most that is read between two looks at the sockets, so that a flood cannot delay a C-c.
@@ -31,15 +33,18 @@ pub struct Terminal {
     pub pty: Pty,
     pub typist: Typist,
     program: Pid,
-    is_agent: bool,
+    kind: ProgramKind,
+    nonce: String,
     log: log::Writer,
     log_is_failing: bool,
     tokenizer: Tokenizer,
     screen: Screen,
-    marks: Option<MarkReader>,
     ledger: Ledger,
     waiting: Option<Waiting>,
-    events: u64,
+    /// Whether the last probe found what may be a question, if nothing follows it.
+    pub is_settling: bool,
+    /// Changes other than the ledger's.
+    changes: u64,
     pub last_activity: Instant,
     exit_code: Option<i32>,
     /// Whether a close began while the program was alive.
@@ -55,23 +60,20 @@ impl Terminal {
         command.args(start.args).env_clear().envs(start.env.0).current_dir(start.cwd);
         let program =
             pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
-        let marks = match &start.kind {
-            ProgramKind::MarkedShell { nonce } => Some(MarkReader::new(nonce)),
-            _ => None,
-        };
         Ok(Self {
             pty,
             typist: Typist::default(),
             program,
-            is_agent: start.kind == ProgramKind::Agent,
             log,
             log_is_failing: false,
             tokenizer: Tokenizer::default(),
             screen: Screen::new(start.size),
-            ledger: Ledger::new(start.operation, marks.is_some()),
-            marks,
+            ledger: Ledger::new(start.operation, start.kind == ProgramKind::Shell),
+            kind: start.kind,
+            nonce: start.nonce,
             waiting: None,
-            events: 0,
+            is_settling: false,
+            changes: 0,
             last_activity: Instant::now(),
             exit_code: None,
             closed: false,
@@ -96,7 +98,7 @@ impl Terminal {
         tokenizer.feed(&batch, |token, offset| self.take_token(token, offset));
         self.tokenizer = tokenizer;
         // Any redraw can change what an agent's rules say.
-        self.events += u64::from(self.is_agent);
+        self.changes += u64::from(self.is_agent());
         self.stirred();
         Ok(true)
     }
@@ -105,15 +107,23 @@ impl Terminal {
         if let Some(reply) = self.screen.apply(token) {
             self.typist.reply(reply.as_bytes());
         }
-        if let Token::Text(text) = token {
-            self.events += u64::from(self.ledger.printed(text, offset));
-        } else if let Some(mark) = self.marks.as_mut().and_then(|marks| marks.read(token)) {
-            let phase = self.ledger.shell();
-            if self.ledger.marked(mark, offset) {
-                self.typist.reply(b"\x03");
+        match token {
+            Token::Text(text) => self.ledger.printed(text, offset),
+            Token::Csi(b"\x1b[?2004h") => self.ledger.editor_started(offset),
+            Token::Csi(b"\x1b[?2004l") => self.ledger.editor_stopped(offset),
+            Token::Osc(command) => {
+                marks::parse(command, &self.nonce).into_iter().for_each(|mark| self.ledger.marked(mark, offset));
             }
-            self.events += u64::from(phase != self.ledger.shell() || mark == Mark::Ready);
+            _ => {}
         }
+    }
+
+    fn is_agent(&self) -> bool {
+        self.kind == ProgramKind::Agent
+    }
+
+    fn events(&self) -> u64 {
+        self.changes + self.ledger.changes
     }
 
     /// After any input or output, what the last probe found is out of date.
@@ -123,39 +133,48 @@ impl Terminal {
     }
 
     fn set_waiting(&mut self, waiting: Option<Waiting>) {
-        self.events += u64::from(self.waiting != waiting);
+        self.is_settling = false;
+        self.changes += u64::from(self.waiting != waiting);
         self.waiting = waiting;
     }
 
     pub fn needs_probe(&self) -> bool {
-        !self.is_agent && self.exit_code.is_none() && self.ledger.needs_probe()
+        !self.is_agent() && self.exit_code.is_none() && self.ledger.needs_probe()
     }
 
     /// Asks the kernel whether the program is waiting for input.
     pub fn probe(&mut self) -> io::Result<()> {
-        if !self.needs_probe() || !self.typist.is_idle() {
+        if !self.needs_probe() {
             return Ok(());
         }
         // Output that preceded the wait may be unread, so it counts only if a read after it finds none.
         for _ in 0..3 {
+            // It may be waiting for what we have yet to type, such as the reply to a query.
+            if !self.typist.is_idle() {
+                break;
+            }
             let (wait, mode) = (tty_wait::probe(&self.pty), self.pty.line_mode());
-            let Some(wait) = wait else { break };
+            let Some((wait, job)) = wait else { break };
             if self.read()? {
                 continue;
             }
             let scene = Scene {
                 wait,
+                job,
                 mode,
                 before_cursor: self.screen.before_cursor(),
-                alternate_screen: self.screen.grid().alternate_screen(),
-                application_keypad: self.screen.grid().application_keypad(),
+                alternate_screen: self.screen.modes().alternate_screen(),
+                bracketed_paste: self.screen.modes().bracketed_paste(),
+                application_keypad: self.screen.modes().application_keypad(),
             };
-            let open_notes = |ledger: &Ledger| ledger.notes().filter(|note| note.end.is_none()).count();
-            let before = open_notes(&self.ledger);
-            let waiting =
-                waiting::classify(scene).and_then(|waiting| self.ledger.probed(waiting, self.tokenizer.consumed()));
-            self.events += u64::from(before != open_notes(&self.ledger));
+            let (seeming, still) = (waiting::classify(scene), self.last_activity.elapsed());
+            if (wait == TtyWait::Only || still >= SETTLING) && self.ledger.must_cancel() {
+                self.typist.reply(b"\x03");
+            }
+            let may_settle = seeming.is_some() && still < SETTLING;
+            let waiting = self.ledger.probed(seeming, still, self.tokenizer.consumed());
             self.set_waiting(waiting);
+            self.is_settling = may_settle && self.waiting.is_none() && self.needs_probe();
             return Ok(());
         }
         self.set_waiting(None);
@@ -171,10 +190,9 @@ impl Terminal {
         if self.exit_code.is_some() || self.closed {
             return Ok(Some(Refusal::Exited));
         }
-        let at_prompt = self.ledger.shell() == Some(Phase::Prompt);
         let as_expected = match &write.expect {
             Expect::Anything => true,
-            Expect::ShellPrompt => at_prompt,
+            Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
             Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
             Expect::Screen(guard) => {
                 self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.screen.snapshot())
@@ -183,28 +201,51 @@ impl Terminal {
         if !as_expected {
             return Ok(Some(Refusal::Changed));
         }
-        // In a full-screen program, text is keystrokes: pasted, `:wq` would be inserted.
-        let keystrokes = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Screen);
-        let keyboard = Keyboard {
-            paste: self.screen.grid().bracketed_paste() && !keystrokes,
-            application_cursor: self.screen.grid().application_cursor(),
-            canonical: self.pty.line_mode().canonical,
-            clear_line: at_prompt && !self.ledger.has_draft(),
+        let application_cursor = self.screen.modes().application_cursor();
+        let (is_line, has_enter, echo) = match &write.input {
+            Input::Keys(keys) => {
+                if keys.first().is_some_and(Key::is_interrupt) {
+                    self.discard_input();
+                }
+                keys.iter().for_each(|key| self.typist.press(key, application_cursor));
+                (false, keys.iter().any(Key::is_enter), None)
+            }
+            Input::Script(script) => {
+                self.typist
+                    .push(typing::script(script, self.screen.modes().bracketed_paste()).into_bytes(), Duration::ZERO);
+                (true, true, None)
+            }
+            Input::Text { text, submit, pause_ms } => {
+                let Ok(keys) = typing::keystrokes(text, submit.is_some(), &self.reader()) else {
+                    return Ok(Some(Refusal::LineTooLong));
+                };
+                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
+                submit.iter().for_each(|key| self.typist.press(key, application_cursor));
+                (submit.is_some() && !self.is_agent(), submit.is_some(), keys.echo)
+            }
         };
-        if matches!(&write.input, Input::Keys(keys) if keys.first().is_some_and(|key| key.is_interrupt())) {
-            self.typist.abandon();
-        }
-        if let Err(refusal) = self.typist.queue(&write.input, &keyboard) {
-            return Ok(Some(refusal));
-        }
-        let line = match &write.input {
-            Input::Text { text, submit: Some(_), .. } if !self.is_agent => Some(text.as_str()),
-            _ => None,
-        };
-        self.ledger.typed(write.operation, line, self.waiting.clone(), self.tokenizer.consumed());
-        self.events += 1;
+        let typed = Typed { operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
+        self.ledger.typed(typed, self.tokenizer.consumed());
         self.stirred();
         self.typist.write(&self.pty.master).map(|()| None)
+    }
+
+    fn discard_input(&mut self) {
+        if !self.typist.is_idle() || self.pty.has_unread_input() {
+            self.ledger.input_discarded(self.tokenizer.consumed());
+        }
+        self.typist.abandon();
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        match self.ledger.prompting_shell() {
+            Some((dialect, has_draft)) => Reader::Shell { dialect, has_draft },
+            None => Reader::Program {
+                asking: self.waiting.as_ref(),
+                takes_paste: self.screen.modes().bracketed_paste(),
+                canonical: self.pty.line_mode().canonical,
+            },
+        }
     }
 
     /// Collects ended children, the adopted ones too. Returns whether the terminal's own program was one.
@@ -222,9 +263,8 @@ impl Terminal {
             }
         }
         self.exit_code = exit_code;
-        self.typist.abandon();
+        self.discard_input();
         self.ledger.exited(code, self.closed, self.tokenizer.consumed());
-        self.events += 1;
         self.stirred();
         Ok(true)
     }
@@ -236,7 +276,7 @@ impl Terminal {
         self.typist.abandon();
         let prompting = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Prompt)
             && rustix::termios::tcgetpgrp(&self.pty.master) == Ok(self.program);
-        Ok((self.closed && (self.marks.is_some() || prompting)).then_some(self.program))
+        Ok((self.closed && (self.kind == ProgramKind::Shell || prompting)).then_some(self.program))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -246,27 +286,32 @@ impl Terminal {
     /// If the program is half way through drawing, when to stop waiting for the rest.
     pub fn frame_due(&self) -> Option<Instant> {
         let due = self.last_activity + MAX_FRAME_TIME;
-        (self.is_agent && !self.has_exited() && self.screen.mid_frame() && Instant::now() < due).then_some(due)
+        (self.is_agent() && !self.has_exited() && self.screen.mid_frame() && Instant::now() < due).then_some(due)
     }
 
     pub fn has_news(&self, events: u64, log_end: Option<u64>) -> bool {
-        self.events > events || log_end.is_some_and(|end| self.tokenizer.consumed() > end)
+        self.events() > events || log_end.is_some_and(|end| self.tokenizer.consumed() > end)
     }
 
     /// The status with the notes that `wanted` picks, and always the latest.
-    pub fn status(&self, wanted: impl Fn(&str) -> bool, screen: bool) -> Status {
+    pub fn status(&mut self, wanted: impl Fn(&str) -> bool, screen: bool) -> Status {
         let latest = self.ledger.notes().next_back().map(|note| &note.operation);
-        let notes = self.ledger.notes().filter(|note| wanted(&note.operation) || Some(&note.operation) == latest);
+        let notes = self
+            .ledger
+            .notes()
+            .filter(|note| wanted(&note.operation) || Some(&note.operation) == latest)
+            .cloned()
+            .collect();
         let full_screen = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Screen);
         Status {
             version: protocol::VERSION,
-            events: self.events,
+            events: self.events(),
             log_end: self.tokenizer.consumed(),
             idle_ms: self.last_activity.elapsed().as_millis() as u64,
-            shell: self.ledger.shell(),
+            shell: self.ledger.phase(),
             waiting: self.waiting.clone(),
-            notes: notes.cloned().collect(),
-            screen: (screen || self.is_agent || full_screen || self.screen.grid().alternate_screen())
+            notes,
+            screen: (screen || self.is_agent() || full_screen || self.screen.modes().alternate_screen())
                 .then(|| self.screen.snapshot()),
             exit_code: self.exit_code,
             closed: self.closed,

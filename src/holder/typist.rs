@@ -5,16 +5,12 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::protocol::{Input, Refusal};
+use crate::screen::keys::Key;
 
-/// The most that the line discipline keeps of a line.
-pub const MAX_CANONICAL_LINE: usize = 4095;
 /// Long enough for programs to take an Escape as a key of its own.
 const AFTER_ESCAPE: Duration = Duration::from_millis(60);
 /// Bounds the replies held for a program that asks without ever reading.
 const MAX_QUEUED_REPLIES: usize = 1024;
-/// C-g leaves whatever mode stray input has put the line editor in, and C-u empties the line.
-const CLEAR_LINE: &[u8] = b"\x07\x15";
 
 struct Chunk {
     bytes: VecDeque<u8>,
@@ -27,45 +23,9 @@ pub struct Typist {
     paused_until: Option<Instant>,
 }
 
-/// How the terminal takes input just now.
-pub struct Keyboard {
-    pub paste: bool,
-    pub application_cursor: bool,
-    pub canonical: bool,
-    /// Whether to clear the line first: replies to a finished program's queries can be left on it.
-    pub clear_line: bool,
-}
-
 impl Typist {
-    pub fn queue(&mut self, input: &Input, keyboard: &Keyboard) -> Result<(), Refusal> {
-        match input {
-            Input::Keys(keys) => {
-                for key in keys {
-                    self.push(
-                        key.bytes(keyboard.application_cursor),
-                        if key.is_escape() { AFTER_ESCAPE } else { Duration::ZERO },
-                    );
-                }
-            }
-            Input::Text { text, .. }
-                if keyboard.canonical && text.split('\n').any(|line| line.len() > MAX_CANONICAL_LINE) =>
-            {
-                return Err(Refusal::LineTooLong);
-            }
-            Input::Text { text, submit, pause_ms } => {
-                let mut bytes = if keyboard.clear_line { CLEAR_LINE.to_vec() } else { Vec::new() };
-                if keyboard.paste && !text.is_empty() {
-                    bytes.extend([b"\x1b[200~", text.as_bytes(), b"\x1b[201~"].concat());
-                } else {
-                    bytes.extend(text.bytes().map(|byte| if byte == b'\n' { b'\r' } else { byte }));
-                }
-                self.push(bytes, Duration::from_millis(*pause_ms));
-                if let Some(key) = submit {
-                    self.push(key.bytes(keyboard.application_cursor), Duration::ZERO);
-                }
-            }
-        }
-        Ok(())
+    pub fn press(&mut self, key: &Key, application_cursor: bool) {
+        self.push(key.bytes(application_cursor), if key.is_escape() { AFTER_ESCAPE } else { Duration::ZERO });
     }
 
     pub fn reply(&mut self, bytes: &[u8]) {
@@ -75,7 +35,7 @@ impl Typist {
     }
 
     /// Joins the chunk before unless a pause lies between, so that a paste and its Enter are one write.
-    fn push(&mut self, bytes: Vec<u8>, then_pause: Duration) {
+    pub fn push(&mut self, bytes: Vec<u8>, then_pause: Duration) {
         match self.queue.back_mut().filter(|last| last.then_pause.is_zero()) {
             Some(last) => {
                 last.bytes.extend(bytes);

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use portable_pty::PtySize;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions};
@@ -62,6 +63,11 @@ impl Pty {
             });
         }
         Ok(Pid::from_child(&command.spawn()?))
+    }
+
+    /// Polling also pushes pending input through the line discipline, which wakes its reader.
+    pub fn has_unread_input(&self) -> bool {
+        rustix::event::poll(&mut [PollFd::new(&self.slave, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
     }
 
     pub fn line_mode(&self) -> LineMode {

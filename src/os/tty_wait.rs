@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use serde::{Deserialize, Serialize};
 
 use super::process::descendants;
 use super::pty::Pty;
@@ -21,17 +21,31 @@ pub enum TtyWait {
     Only,
 }
 
+/// A process group, and the file name of its leader's program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub group: i32,
+    pub program: String,
+}
+
 /// `None` while typed input is unread or the job is doing something else.
-pub fn probe(pty: &Pty) -> Option<TtyWait> {
-    // Polling pushes pending input through the line discipline, which wakes its reader.
-    // So a wait seen after this is a fresh one, not the one that our input is about to end.
-    if rustix::event::poll(&mut [PollFd::new(&pty.slave, PollFlags::IN)], Some(&Timespec::default())) != Ok(0) {
+pub fn probe(pty: &Pty) -> Option<(TtyWait, Job)> {
+    // A wait seen after this is a fresh one, not the one that our input is about to end.
+    if pty.has_unread_input() {
         return None;
     }
     let foreground = rustix::termios::tcgetpgrp(&pty.master).ok()?;
     let device = pty.slave.metadata().ok()?.rdev();
     let job = descendants().into_iter().filter(|process| process.group == Some(foreground));
-    job.flat_map(|process| process.threads).filter_map(|thread| thread_wait(&thread, device)).max()
+    let wait = job.flat_map(|process| process.threads).filter_map(|thread| thread_wait(&thread, device)).max()?;
+    let program = fs::read_link(format!("/proc/{foreground}/exe")).unwrap_or_default();
+    Some((
+        wait,
+        Job {
+            group: foreground.as_raw_pid(),
+            program: program.file_name().unwrap_or_default().to_string_lossy().into(),
+        },
+    ))
 }
 
 fn thread_wait(thread: &Path, device: u64) -> Option<TtyWait> {

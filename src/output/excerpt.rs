@@ -1,50 +1,104 @@
 //! A stretch of output, rendered, and cut to a budget without hiding that it was.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
 use super::log::Log;
+use super::relevance::{self, Rank, Tier};
 use super::render::{self, Line};
+use super::search;
 use crate::api::Shown;
 use crate::screen::Size;
 
-/// Output up to twice this is kept whole in a receipt; of more, this much of each end.
-const MIN_WINDOW: u64 = 128 << 10;
-/// Room for the line that says what was left out.
-const MARKER_CHARS: usize = 60;
+/// A receipt keeps this much of its output; the log has the rest.
+const KEPT_BYTES: usize = 256 << 10;
+/// Output up to this size is rendered and ranked whole. Of more, only the ends and the failures are.
+const RANKED_BYTES: u64 = 4 << 20;
+/// What a line that says what was left out costs, with its entry in `omitted_ranges`.
+const MARKER_CHARS: usize = 48;
+const MIN_LINE_CHARS: usize = 300;
+/// Output of more lines than this is a log: what it has besides failures gets a third of the budget.
+const LOG_LINES: u64 = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
     lines: Vec<Line>,
-    /// Where in `lines` an unloaded middle falls. The lines on both sides of it may be partial.
-    gap: Option<usize>,
+    /// One for each line, unless the lines are all of the output.
+    places: Option<Vec<Place>>,
     dropped_bytes: u64,
 }
 
-/// Which part of long output matters most.
-#[derive(Clone, Copy)]
+/// How a kept line stood among all of them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Place(Rank, Option<Gap>);
+
+/// Lines before a kept one that were not kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Gap {
+    failures: u64,
+}
+
+/// Which lines of long output to show.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Keep {
     Start,
     BothEnds,
+    /// The ends, failures with their context, summaries and unusual lines.
+    Relevant,
 }
 
 impl Excerpt {
-    /// Loads as much of `span` as `max_chars` could show, so the cost does not grow with the output.
-    pub fn load(log: &Log, span: Range<u64>, size: Size, max_chars: usize) -> io::Result<Self> {
+    /// Loads what a budget of `max_chars` could show of `span`. Memory does not grow with the output.
+    pub fn load(log: &Log, span: Range<u64>, size: Size, max_chars: usize, keep: Keep) -> io::Result<Self> {
         let dropped_bytes = log.span().start.min(span.end).saturating_sub(span.start);
-        let span = log.clamp(span);
-        let window = MIN_WINDOW.max((max_chars as u64).saturating_mul(4));
+        let (span, kept_bytes) = (log.clamp(span), KEPT_BYTES.max(max_chars.saturating_mul(4)));
+        let (length, window) = (span.end - span.start, kept_bytes as u64 / 2);
         let part =
             |span: Range<u64>| io::Result::Ok(render::render(&log.read(span.clone())?, log.line_at(span.start)?, size));
-        if (span.end - span.start) / 2 <= window {
-            return Ok(Self { lines: part(span)?, gap: None, dropped_bytes });
+        if length <= kept_bytes as u64 {
+            return Ok(Self { lines: part(span)?, places: None, dropped_bytes });
         }
-        let mut lines = part(span.start..span.start + window)?;
-        let gap = Some(lines.len());
-        lines.extend(part(span.end - window..span.end)?);
-        Ok(Self { lines, gap, dropped_bytes })
+        let mut parts = vec![(span.clone(), 0)];
+        if keep != Keep::Relevant || length > RANKED_BYTES.max(kept_bytes as u64) {
+            let middle = span.start + window..span.end - window;
+            let (found, after) = if keep == Keep::Relevant {
+                search::failures(log, middle.clone(), size, 8 * window)?
+            } else {
+                (Vec::new(), 0)
+            };
+            parts = [vec![(span.start..middle.start, 0)], found, vec![(middle.end..span.end, after)]].concat();
+        }
+        let (mut lines, mut gaps) = (Vec::new(), Vec::new());
+        for (span, failures) in parts {
+            let rendered = part(span)?;
+            gaps.extend((0..rendered.len()).map(|index| (index == 0 && !lines.is_empty()).then_some(Gap { failures })));
+            lines.extend(rendered);
+        }
+        let places = ranks(&lines, keep).into_iter().zip(gaps).map(|(rank, gap)| Place(rank, gap)).collect();
+        Ok(Self { dropped_bytes, ..Self::best_of(lines, places, kept_bytes) })
+    }
+
+    /// The most needed lines, up to `bytes` of them.
+    fn best_of(mut lines: Vec<Line>, places: Vec<Place>, bytes: usize) -> Self {
+        let mut chosen = vec![false; lines.len()];
+        let mut left = bytes;
+        for index in by_need(&places) {
+            let text = &mut lines[index].1;
+            if text.len() > bytes / 4 {
+                *text = cut(text, bytes / 4);
+            }
+            chosen[index] = true;
+            left = left.saturating_sub(text.len() + 1);
+            if left == 0 {
+                break;
+            }
+        }
+        let gaps = gaps(&places, &chosen);
+        let kept = lines.into_iter().zip(places).zip(gaps).zip(chosen).filter(|(_, chosen)| *chosen);
+        let (lines, places) = kept.map(|(((line, place), gap), _)| (line, Place(place.0, gap))).unzip();
+        Self { lines, places: Some(places), dropped_bytes: 0 }
     }
 
     pub fn dropped_bytes(&self) -> u64 {
@@ -55,9 +109,9 @@ impl Excerpt {
         self.lines.is_empty()
     }
 
-    /// Whether loading again with this budget would show more.
-    pub fn is_too_short_for(&self, max_chars: usize) -> bool {
-        self.gap.is_some() && max_chars as u64 > MIN_WINDOW / 4
+    /// Whether what a receipt kept is too little, or the wrong part, to show in this way.
+    pub fn needs_reloading_for(&self, max_chars: usize, keep: Keep) -> bool {
+        self.places.is_some() && (max_chars > KEPT_BYTES / 4 || keep != Keep::Relevant)
     }
 
     /// Removes a program's prompt from the end.
@@ -67,7 +121,9 @@ impl Excerpt {
                 last.trim_end().strip_suffix(prompt.trim_end()).filter(|_| !prompt.trim_end().is_empty())
         {
             last.truncate(output.len());
-            self.lines.pop_if(|Line(_, text)| text.is_empty());
+            if self.places.is_none() {
+                self.lines.pop_if(|Line(_, text)| text.is_empty());
+            }
         }
         self
     }
@@ -75,87 +131,130 @@ impl Excerpt {
     pub fn fit(&self, max_chars: usize, keep: Keep) -> Shown {
         let dropped_bytes = Some(self.dropped_bytes).filter(|bytes| *bytes > 0);
         let chars: usize = self.lines.iter().map(|Line(_, text)| text.chars().count() + 1).sum();
-        if self.gap.is_none() && chars.saturating_sub(1) <= max_chars {
+        if self.places.is_none() && chars.saturating_sub(1) <= max_chars {
             return Shown { dropped_bytes, ..Shown::whole(render::join(&self.lines)) };
         }
+        let places = self
+            .places
+            .clone()
+            .unwrap_or_else(|| ranks(&self.lines, keep).into_iter().map(|rank| Place(rank, None)).collect());
         let budget = max_chars.saturating_sub(MARKER_CHARS);
-        let head_budget = match keep {
+        let line_chars = match keep {
             Keep::Start => budget,
-            Keep::BothEnds => budget / 3,
+            _ => (budget / self.lines.len().clamp(1, 16)).max(MIN_LINE_CHARS).min(budget),
         };
-        let (before, after) = self.gap.map_or((&self.lines[..], &self.lines[..]), |gap| self.lines.split_at(gap));
-        let head = End::take(before.iter(), head_budget, |text, chars| text.chars().take(chars).collect());
-        let mut tail = End::take(after.iter().rev(), budget - head_budget, |text, chars| {
-            text.chars().skip(text.chars().count().saturating_sub(chars)).collect()
-        });
-        tail.texts.reverse();
-        let first = head.first_unshown.or(tail.first_unshown).unwrap_or(1);
-        let last = tail.first_unshown.unwrap_or(first).max(first);
-        let marker = format!("[lines {first}:{last} omitted or cut short]");
-        Shown {
-            output: Some([head.texts, vec![marker], tail.texts].concat().join("\n")),
-            omitted_lines: Some(last - first + 1),
-            omitted_ranges: Some(vec![format!("{first}:{last}")]),
-            dropped_bytes,
-            next_offset: None,
-        }
+        let line_chars = line_chars.saturating_sub(1);
+        let is_log = keep == Keep::Relevant
+            && self.lines.first().zip(self.lines.last()).is_some_and(|(first, last)| last.0 - first.0 > LOG_LINES);
+        let chosen = self.choose(&places, line_chars, budget, if is_log { budget / 3 } else { budget });
+        Shown { dropped_bytes, ..self.show(&places, &chosen, line_chars) }
     }
-}
 
-/// What fits of one end of the output.
-struct End {
-    texts: Vec<String>,
-    /// The nearest line that is not shown whole.
-    first_unshown: Option<u64>,
-}
-
-impl End {
-    fn take<'a>(lines: impl ExactSizeIterator<Item = &'a Line>, budget: usize, cut: fn(&str, usize) -> String) -> Self {
-        let (mut texts, mut left, count) = (Vec::new(), budget, lines.len());
-        for (index, Line(number, text)) in lines.enumerate() {
-            let chars = text.chars().count() + 1;
-            // The innermost line never counts as shown: beside a gap it may be partial.
-            if chars > left || index + 1 == count {
-                if left > budget / 2 {
-                    texts.push(cut(text, left - 1));
-                }
-                return Self { texts, first_unshown: Some(*number) };
+    /// Takes lines by need while they fit: `optional` is the part of `budget` for those that are not about failures.
+    fn choose(&self, places: &[Place], line_chars: usize, mut budget: usize, mut optional: usize) -> Vec<bool> {
+        let mut chosen = vec![false; places.len()];
+        let mut full_tier = None;
+        for index in by_need(places) {
+            let tier = places[index].0.0;
+            let joins_before = places[index].1.is_none() && index.checked_sub(1).is_none_or(|before| chosen[before]);
+            let joins_after = places.get(index + 1).is_none_or(|after| after.1.is_none() && chosen[index + 1]);
+            let marker = if joins_before || joins_after { 0 } else { MARKER_CHARS };
+            let cost = self.lines[index].1.chars().count().min(line_chars) + 1 + marker;
+            let is_optional = tier >= Tier::Unusual;
+            if full_tier == Some(tier) || cost > budget || (is_optional && cost > optional) {
+                // Going on to shorter lines would leave holes.
+                full_tier = Some(tier);
+                continue;
             }
-            texts.push(text.clone());
-            left -= chars;
+            chosen[index] = true;
+            budget -= cost;
+            optional -= if is_optional { cost } else { 0 };
         }
-        Self { texts, first_unshown: None }
+        chosen
     }
+
+    fn show(&self, places: &[Place], chosen: &[bool], line_chars: usize) -> Shown {
+        let (mut texts, mut omitted) = (Vec::new(), Vec::new());
+        let mut omit = |texts: &mut Vec<String>, lines: RangeInclusive<u64>, failures: Option<u64>| {
+            let (first, last) = (*lines.start(), *lines.end());
+            texts.extend(failures.map(|failures| match failures {
+                0 => format!("[lines {first}:{last} omitted]"),
+                _ => format!("[lines {first}:{last} omitted, {failures} failures]"),
+            }));
+            match omitted.last_mut() {
+                Some((_, end)) if *end + 1 >= first => *end = last.max(*end),
+                _ => omitted.push((first, last)),
+            }
+        };
+        let gaps = gaps(places, chosen);
+        let mut next = self.lines.first().map_or(1, |first| first.0);
+        for (index, Line(number, text)) in self.lines.iter().enumerate().filter(|(index, _)| chosen[*index]) {
+            if let Some(gap) = gaps[index] {
+                // Within one long line, or a redrawn one, a gap has no lines of its own.
+                let last = number.saturating_sub(1).max(next).min(*number);
+                omit(&mut texts, next.min(last)..=last, Some(gap.failures));
+            }
+            let shown = cut(text, line_chars);
+            if shown.contains(CUT) {
+                omit(&mut texts, *number..=*number, None);
+            }
+            texts.push(shown);
+            next = number + 1;
+        }
+        if let (Some(gap), Some(Line(last, _))) = (gaps[chosen.len()], self.lines.last()) {
+            omit(&mut texts, next.min(*last)..=*last, Some(gap.failures));
+        }
+        Shown {
+            omitted_lines: Some(omitted.iter().map(|(first, last)| last - first + 1).sum()).filter(|lines| *lines > 0),
+            omitted_ranges: crate::api::non_empty(
+                omitted.iter().map(|(first, last)| format!("{first}:{last}")).collect(),
+            ),
+            ..Shown::whole(texts.join("\n"))
+        }
+    }
+}
+
+fn ranks(lines: &[Line], keep: Keep) -> Vec<Rank> {
+    match keep {
+        Keep::Start => (0..lines.len() as u32).map(|index| Rank(Tier::Edge, index)).collect(),
+        Keep::BothEnds => relevance::by_position(lines.len()),
+        Keep::Relevant => relevance::rank(&lines.iter().map(|line| line.1.as_str()).collect::<Vec<_>>()),
+    }
+}
+
+/// The lines' indices, most needed first.
+fn by_need(places: &[Place]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..places.len()).collect();
+    order.sort_by_key(|index| places[*index].0);
+    order
+}
+
+/// For each line, and for the end, what is missing just before it once only `chosen` lines remain.
+fn gaps(places: &[Place], chosen: &[bool]) -> Vec<Option<Gap>> {
+    let mut open: Option<Gap> = None;
+    let mut gaps = Vec::with_capacity(places.len() + 1);
+    for (Place(rank, earlier), chosen) in places.iter().zip(chosen) {
+        if earlier.is_some() || !chosen {
+            open.get_or_insert_default().failures +=
+                earlier.unwrap_or_default().failures + u64::from(!chosen && rank.is_failure());
+        }
+        gaps.push(open.take_if(|_| *chosen));
+    }
+    gaps.push(open);
+    gaps
+}
+
+const CUT: &str = " […] ";
+
+/// Both ends of a line that is longer than `chars`.
+fn cut(text: &str, chars: usize) -> String {
+    let total = text.chars().count();
+    if total <= chars {
+        return text.into();
+    }
+    let room = chars.saturating_sub(CUT.chars().count());
+    text.chars().take(room - room / 3).chain(CUT.chars()).chain(text.chars().skip(total - room / 3)).collect()
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::output::log::tests::log_of;
-    use crate::seeded;
-
-    proptest! {
-        #![proptest_config(seeded(100))]
-
-        #[test]
-        fn every_line_is_shown_whole_or_named_as_omitted(
-            lengths in prop::collection::vec(prop_oneof![20 => 0..80usize, 1 => 0..100_000usize], 1..100),
-            max_chars in 100..8000usize,
-        ) {
-            let lines: Vec<String> = (1..).zip(&lengths).map(|(number, length)| format!("<{number}{}>", "é".repeat(*length))).collect();
-            let log = log_of(&[lines.join("\r\n")], 1 << 30);
-            let shown = Excerpt::load(&log, log.span(), Size::DEFAULT, max_chars).unwrap().fit(max_chars, Keep::BothEnds);
-            let output = shown.output.unwrap();
-            prop_assert!(output.chars().count() <= max_chars);
-            let omitted = shown.omitted_ranges.map_or(0..0, |ranges| {
-                let (first, last) = ranges[0].split_once(':').unwrap();
-                first.parse().unwrap()..last.parse::<usize>().unwrap() + 1
-            });
-            for (number, line) in (1..).zip(&lines) {
-                prop_assert!(omitted.contains(&number) || output.lines().any(|shown| shown == line), "line {}", number);
-            }
-        }
-    }
-}
+mod tests;

@@ -1,5 +1,6 @@
-//! Finding lines in a log, by number or by pattern.
+//! Finding lines in a log: by number, by pattern, or as failures.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::str::FromStr;
@@ -7,6 +8,7 @@ use std::str::FromStr;
 use regex::Regex;
 
 use super::log::{self, Log};
+use super::relevance;
 use super::render::{self, Line};
 use crate::api::Shown;
 use crate::screen::Size;
@@ -59,39 +61,125 @@ fn block(log: &Log, span: Range<u64>) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Matching lines as `number:text`, until the budget runs out; the rest are counted.
-pub fn grep(log: &Log, mut span: Range<u64>, pattern: &Regex, size: Size, max_chars: usize) -> io::Result<Shown> {
+/// A part of the log, and the number of failures before it that there was no room for.
+pub type Stretch = (Range<u64>, u64);
+
+/// The stretches of `span` around its failures, up to `max_bytes` in all, and the number left out after the last.
+pub fn failures(log: &Log, mut span: Range<u64>, size: Size, mut max_bytes: u64) -> io::Result<(Vec<Stretch>, u64)> {
+    /// Bounds one failure's stretch where lines are long.
+    const REACH: usize = 4 << 10;
+    let (mut found, mut left_out): (Vec<Stretch>, _) = (Vec::new(), 0);
+    while !span.is_empty() {
+        let raw = block(log, span.clone())?;
+        let mut at = 0;
+        while let Some(hint) = relevance::FAILURE_HINT.find_at(&raw, at) {
+            let (from, to) = (hint.start().saturating_sub(REACH), raw.len().min(hint.end() + REACH));
+            let line_start = |lines| {
+                memchr::memrchr_iter(b'\n', &raw[from..hint.start()])
+                    .nth(lines)
+                    .map_or(from, |newline| from + newline + 1)
+            };
+            let line_end = |lines| {
+                memchr::memchr_iter(b'\n', &raw[hint.end()..to])
+                    .nth(lines)
+                    .map_or(to, |newline| hint.end() + newline + 1)
+            };
+            at = line_end(0);
+            let is_covered = found.last().is_some_and(|(last, _)| last.end >= span.start + at as u64);
+            if is_covered
+                || !render::render(&raw[line_start(0)..at], 1, size).iter().any(|line| relevance::is_failure(&line.1))
+            {
+                continue;
+            }
+            let stretch = span.start + line_start(relevance::CONTEXT_BEFORE) as u64
+                ..span.start + line_end(relevance::CONTEXT_AFTER) as u64;
+            match (max_bytes.checked_sub(stretch.end - stretch.start), found.last_mut()) {
+                (None, _) => left_out += 1,
+                (Some(left), Some((last, _))) if last.end >= stretch.start => {
+                    (last.end, max_bytes) = (stretch.end, left)
+                }
+                (Some(left), _) => {
+                    max_bytes = left;
+                    found.push((stretch, std::mem::take(&mut left_out)));
+                }
+            }
+        }
+        span.start += raw.len() as u64;
+    }
+    Ok((found, left_out))
+}
+
+/// Matching lines as `number:text`, and `context` lines around each as `number-text`.
+/// Context gives way to matches, and matches that still do not fit are counted.
+pub fn grep(
+    log: &Log,
+    mut span: Range<u64>,
+    pattern: &Regex,
+    context: usize,
+    size: Size,
+    max_chars: usize,
+) -> io::Result<Shown> {
     let dropped_bytes = Some(log.span().start.saturating_sub(span.start)).filter(|bytes| *bytes > 0);
     span = log.clamp(span);
-    let (mut shown, mut left, mut omitted) = (Vec::new(), max_chars, Vec::new());
-    let mut omitted_lines = 0;
-    let mut first = log.line_at(span.start)?;
+    let mut hits = Hits { left: max_chars, context, ..Hits::default() };
+    let (mut first, mut before, mut after) = (log.line_at(span.start)?, VecDeque::new(), 0);
+    let reach = max_chars / 8;
     while !span.is_empty() {
         let raw = block(log, span.clone())?;
         for Line(number, text) in render::render(&raw, first, size) {
-            let Some(found) = pattern.find(&text) else { continue };
-            let entry = format!("{number}:{}", around(&text, found.start(), max_chars / 8));
-            match left.checked_sub(entry.chars().count() + 1).filter(|_| omitted_lines == 0) {
-                Some(rest) => {
-                    left = rest;
-                    shown.push(entry);
-                }
-                None => {
-                    omitted_lines += 1;
-                    omitted.truncate(1);
-                    omitted.push(number);
-                }
+            if let Some(found) = pattern.find(&text) {
+                before
+                    .drain(..)
+                    .for_each(|(number, text): (u64, String)| hits.add(number, '-', &around(&text, 0, reach)));
+                hits.add(number, ':', &around(&text, found.start(), reach));
+                after = hits.context;
+            } else if after > 0 {
+                hits.add(number, '-', &around(&text, 0, reach));
+                after -= 1;
+            } else {
+                before.push_back((number, text));
+                before.drain(..before.len().saturating_sub(hits.context));
             }
         }
         first += log::newlines(&raw);
         span.start += raw.len() as u64;
     }
     Ok(Shown {
-        omitted_lines: Some(omitted_lines).filter(|count| *count > 0),
-        omitted_ranges: omitted.first().zip(omitted.last()).map(|(first, last)| vec![format!("{first}:{last}")]),
+        omitted_lines: hits.omitted.map(|(count, ..)| count),
+        omitted_ranges: hits.omitted.map(|(_, first, last)| vec![format!("{first}:{last}")]),
         dropped_bytes,
-        ..Shown::whole(shown.join("\n"))
+        ..Shown::whole(hits.lines.into_iter().map(|(_, line)| line).collect::<Vec<_>>().join("\n"))
     })
+}
+
+#[derive(Default)]
+struct Hits {
+    /// Each with whether it is a match.
+    lines: Vec<(bool, String)>,
+    left: usize,
+    context: usize,
+    /// How many matches did not fit, and the first and last one's line.
+    omitted: Option<(u64, u64, u64)>,
+}
+
+impl Hits {
+    fn add(&mut self, number: u64, separator: char, text: &str) {
+        let (is_match, line) = (separator == ':', format!("{number}{separator}{text}"));
+        let cost = |line: &str| line.chars().count() + 1;
+        if cost(&line) > self.left && std::mem::take(&mut self.context) > 0 {
+            self.left +=
+                self.lines.extract_if(.., |(is_match, _)| !*is_match).map(|(_, line)| cost(&line)).sum::<usize>();
+        }
+        match self.omitted {
+            _ if !is_match && self.context == 0 => {}
+            None if cost(&line) <= self.left => {
+                self.left -= cost(&line);
+                self.lines.push((is_match, line));
+            }
+            None => self.omitted = Some((1, number, number)),
+            Some((count, first, _)) => self.omitted = Some((count + 1, first, number)),
+        }
+    }
 }
 
 /// The part of a long line within `reach` bytes of `at`.
@@ -113,10 +201,22 @@ impl Scanner {
         Self { from, before: String::new() }
     }
 
-    pub fn finds(&mut self, pattern: &Regex, log: &Log, to: u64, size: Size) -> io::Result<bool> {
+    /// Looks up to offset `to`, passing over `echoes`.
+    pub fn finds(
+        &mut self,
+        pattern: &Regex,
+        log: &Log,
+        to: u64,
+        echoes: &[Range<u64>],
+        size: Size,
+    ) -> io::Result<bool> {
         loop {
             let span = log.clamp(self.from..to);
-            let raw = block(log, span.clone())?;
+            let mut raw = block(log, span.clone())?;
+            let index = |offset: u64| (offset.saturating_sub(span.start) as usize).min(raw.len());
+            for echo in echoes.iter().map(|echo| index(echo.start)..index(echo.end)).collect::<Vec<_>>() {
+                raw[echo].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = 0);
+            }
             let is_last = raw.len() as u64 == span.end - span.start;
             // An endless line is let go of too, or each look would start further back.
             let finished =
@@ -165,7 +265,7 @@ mod tests {
     fn a_scanner_finds_a_pattern_that_arrives_in_pieces() {
         let log = log_of(&["one\r\nserver \x1b[32mready\x1b[m\r\n"], 1 << 20);
         let (pattern, mut scanner) = (Regex::new("one\nserver ready").unwrap(), Scanner::new(0));
-        let found = (0..log.span().end).find(|to| scanner.finds(&pattern, &log, *to, Size::DEFAULT).unwrap());
+        let found = (0..log.span().end).find(|to| scanner.finds(&pattern, &log, *to, &[], Size::DEFAULT).unwrap());
         assert_eq!(found, Some(22));
     }
 }

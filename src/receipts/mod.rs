@@ -133,7 +133,7 @@ impl Store {
         Ok(self.db.size_on_disk()?)
     }
 
-    /// Makes the changes visible. They last only after [`Self::flush`] or [`Self::sync`].
+    /// Makes the changes visible. They last only after [`Self::flush`].
     pub fn apply(&self, batch: Batch) -> Result<()> {
         self.db.apply_batch(batch.0).context("cannot write to the receipt store")
     }
@@ -143,9 +143,8 @@ impl Store {
         self.db.flush().map(drop).context("cannot write to the receipt store")
     }
 
-    /// Makes applied changes survive a power cut. Blocks.
+    /// Makes flushed changes survive a power cut. Blocks.
     pub fn sync(&self) -> Result<()> {
-        self.flush()?;
         self.file.sync_data().context("cannot sync the receipt store")
     }
 }

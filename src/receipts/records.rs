@@ -83,6 +83,10 @@ pub struct Session {
     pub terminal: Uuid,
     /// The closed terminal that had the name before.
     pub replaced: Option<Uuid>,
+    /// Whether the caller chose the name.
+    pub is_named: bool,
+    /// Whether the session ends with its first turn, as that of a script's unnamed launch does.
+    pub is_one_shot: bool,
     pub launcher: Option<String>,
     /// The program, without its arguments, which may hold secrets.
     pub command: String,
@@ -98,6 +102,8 @@ pub struct Session {
     pub record_root: Option<String>,
     /// The id of an agent's conversation, or as much of it as is known.
     pub conversation: Option<String>,
+    /// What the terminal's shells put in their marks.
+    pub nonce: String,
     /// Where the next read without a cursor starts.
     pub cursor: u64,
     pub closed_at: Option<Timestamp>,

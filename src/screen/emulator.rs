@@ -36,16 +36,27 @@ struct Modes {
 pub struct Emulator<C: vt100::Callbacks = ()> {
     pub parser: vt100::Parser<C>,
     modes: Modes,
+    /// For the primary and the alternate screen, whether only a part of it scrolls.
+    has_region: [bool; 2],
 }
 
 impl<C: vt100::Callbacks> Emulator<C> {
     /// No scrollback: the log on disk is the history.
     pub fn new(size: Size, callbacks: C) -> Self {
-        Self { parser: vt100::Parser::new_with_callbacks(size.rows, size.cols, 0, callbacks), modes: Modes::default() }
+        Self {
+            parser: vt100::Parser::new_with_callbacks(size.rows, size.cols, 0, callbacks),
+            modes: Modes::default(),
+            has_region: [false; 2],
+        }
     }
 
     pub fn screen(&self) -> &vt100::Screen {
         self.parser.screen()
+    }
+
+    /// Whether enough lines of text would push everything that is now on screen off it.
+    pub fn scrolls_whole(&self) -> bool {
+        !self.has_region[usize::from(self.screen().alternate_screen())]
     }
 
     pub fn apply(&mut self, token: Token<'_>) {
@@ -65,6 +76,11 @@ impl<C: vt100::Callbacks> Emulator<C> {
             [b'(', charset] => self.modes.line_drawing = *charset == b'0',
             [b'[', b'4', switch @ (b'h' | b'l')] => self.modes.insert = *switch == b'h',
             [b'[', b'?', b'7', switch @ (b'h' | b'l')] => self.modes.no_wrap = *switch == b'l',
+            [b'[', bounds @ .., b'r'] => {
+                let whole = bounds.is_empty() || bounds == format!("1;{}", self.screen().size().0).as_bytes();
+                self.has_region[usize::from(self.screen().alternate_screen())] = !whole;
+                self.parser.process(sequence);
+            }
             b"c" | b"[!p" => {
                 self.modes = Modes::default();
                 self.parser.process(sequence);

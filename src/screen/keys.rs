@@ -40,6 +40,10 @@ impl Key {
         self.bytes == "\x1b"
     }
 
+    pub fn is_enter(&self) -> bool {
+        self.bytes.ends_with(['\r', '\n'])
+    }
+
     pub fn is_interrupt(&self) -> bool {
         self.bytes == "\x03"
     }

@@ -3,6 +3,7 @@
 //! Output passes through [`tokens`], then [`emulator`]; together they are the
 //! filter that keeps vt100 from unbounded input and from its own gaps.
 
+mod backlog;
 pub mod emulator;
 pub mod keys;
 mod queries;
@@ -10,6 +11,7 @@ pub mod tokens;
 
 use serde::{Deserialize, Serialize};
 
+use backlog::Backlog;
 use emulator::Emulator;
 pub use emulator::Size;
 use tokens::Token;
@@ -21,6 +23,7 @@ const DIM: char = '░';
 
 pub struct Screen {
     emulator: Emulator,
+    backlog: Backlog,
     title: String,
     status: String,
     mid_frame: bool,
@@ -51,12 +54,21 @@ impl Snapshot {
 
 impl Screen {
     pub fn new(size: Size) -> Self {
-        Self { emulator: Emulator::new(size, ()), title: String::new(), status: String::new(), mid_frame: false }
+        Self {
+            emulator: Emulator::new(size, ()),
+            backlog: Backlog::default(),
+            title: String::new(),
+            status: String::new(),
+            mid_frame: false,
+        }
     }
 
     /// Returns the reply to type, if the token was a query.
     pub fn apply(&mut self, token: Token<'_>) -> Option<String> {
-        let reply = queries::reply(token, self.grid());
+        if self.backlog.defer(token, &mut self.emulator) {
+            return None;
+        }
+        let reply = queries::reply(token, self.emulator.screen());
         match token {
             _ if reply.is_some() => {}
             Token::Csi(b"\x1b[?2026h") => self.mid_frame = true,
@@ -78,7 +90,13 @@ impl Screen {
         }
     }
 
-    pub fn grid(&self) -> &vt100::Screen {
+    /// The terminal's modes, which deferred output never changes. Its cells may be behind.
+    pub fn modes(&self) -> &vt100::Screen {
+        self.emulator.screen()
+    }
+
+    fn grid(&mut self) -> &vt100::Screen {
+        self.backlog.catch_up(&mut self.emulator);
         self.emulator.screen()
     }
 
@@ -88,42 +106,44 @@ impl Screen {
     }
 
     /// The text before the cursor, on its line: a prompt, if the program is waiting.
-    pub fn before_cursor(&self) -> String {
-        let (row, col) = self.grid().cursor_position();
-        let first = (0..row).rev().take_while(|above| self.grid().row_wrapped(*above)).last().unwrap_or(row);
-        self.grid().contents_between(first, 0, row, col)
+    pub fn before_cursor(&mut self) -> String {
+        let grid = self.grid();
+        let (row, col) = grid.cursor_position();
+        let first = (0..row).rev().take_while(|above| grid.row_wrapped(*above)).last().unwrap_or(row);
+        grid.contents_between(first, 0, row, col)
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn snapshot(&mut self) -> Snapshot {
+        let (title, status) = (self.title.clone(), self.status.clone());
         let grid = self.grid();
         let rows: Vec<String> = grid.rows(0, grid.size().1.get()).map(|row| row.trim_end().to_owned()).collect();
         let row = grid.cursor_position().0;
         let around = [row.checked_sub(1), Some(row), Some(row + 1)];
         Snapshot {
             text: rows.join("\n").trim_end().to_owned(),
-            composer: around.map(|row| row.map(|row| self.composer_row(row)).unwrap_or_default()).join("\n"),
-            title: self.title.clone(),
-            status: self.status.clone(),
+            composer: around.map(|row| row.map(|row| composer_row(grid, row)).unwrap_or_default()).join("\n"),
+            title,
+            status,
             alternate: grid.alternate_screen(),
         }
     }
+}
 
-    fn composer_row(&self, row: u16) -> String {
-        let mut text = String::new();
-        for (col, cell) in (0..).map_while(|col| Some((col, self.grid().cell(row, col)?))) {
-            if self.grid().cursor_position() == (row, col) {
-                text.push(CARET);
-            }
-            match cell.contents() {
-                _ if cell.is_wide_continuation() => {}
-                "" | " " => text.push(' '),
-                _ if cell.dim() && text.trim_end().ends_with(DIM) => text.truncate(text.trim_end().len()),
-                _ if cell.dim() => text.push(DIM),
-                solid => text.push_str(solid),
-            }
+fn composer_row(grid: &vt100::Screen, row: u16) -> String {
+    let mut text = String::new();
+    for (col, cell) in (0..).map_while(|col| Some((col, grid.cell(row, col)?))) {
+        if grid.cursor_position() == (row, col) {
+            text.push(CARET);
         }
-        text.trim_end().to_owned()
+        match cell.contents() {
+            _ if cell.is_wide_continuation() => {}
+            "" | " " => text.push(' '),
+            _ if cell.dim() && text.trim_end().ends_with(DIM) => text.truncate(text.trim_end().len()),
+            _ if cell.dim() => text.push(DIM),
+            solid => text.push_str(solid),
+        }
     }
+    text.trim_end().to_owned()
 }
 
 #[cfg(test)]

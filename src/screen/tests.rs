@@ -72,6 +72,20 @@ proptest! {
     #![proptest_config(seeded(3000))]
 
     #[test]
+    fn skipping_what_has_scrolled_off_changes_nothing(
+        parts in prop::collection::vec((tricky_output(), "(([a-z日\t\r]{0,20}|\x1b\\[(0|1|2|31|44|)m|\x1b\\[K){0,3}\r?\n){0,30}"), 1..3),
+        rows in 2..6u16,
+    ) {
+        let output: Vec<u8> = parts.into_iter().flat_map(|(tricky, log)| [tricky, log.into_bytes()].concat()).collect();
+        let (mut lazy, mut plain) = (Screen::new(size(rows, 10)), Emulator::new(size(rows, 10), ()));
+        for token in tokens::all(&output) {
+            lazy.apply(token);
+            plain.apply(token);
+        }
+        prop_assert_eq!(lazy.grid().state_formatted(), plain.screen().state_formatted());
+    }
+
+    #[test]
     fn how_output_is_split_changes_nothing(output in tricky_output(), piece in 1..9usize, rows in 2..12u16, cols in 10..13u16) {
         let size = size(rows, cols);
         prop_assert_eq!(play(size, output.chunks(piece)), play(size, [&output[..]]));

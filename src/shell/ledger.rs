@@ -1,320 +1,414 @@
 //! What became of each input. The store cannot know whether a write happened; this can.
 
 use std::collections::VecDeque;
-
-use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 use super::echo::Echo;
-use super::marks::Mark;
+use super::marks::{Dialect, Mark, MarkKind};
+use super::note::{End, Note, Oddity, Phase, Role};
 use super::waiting::Waiting;
 use crate::api::{Evidence, InputKind};
 
 /// The daemon settles a note as soon as it ends, and adds none while it is down, so few are ever needed.
 const KEPT_NOTES: usize = 256;
+/// Without the kernel's word, text that only looks like a question must stand still this long.
+pub const SETTLING: Duration = Duration::from_millis(40);
 
-/// The state of a shell that prints marks.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Phase {
-    Starting,
-    Prompt,
-    Busy,
+struct Entry {
+    note: Note,
+    /// How many marked shells there were when it was typed.
+    depth: usize,
+    /// What the program was asking then.
+    asked: Option<Waiting>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Role {
-    /// The start of the terminal's program; over once that takes input.
-    Start,
-    /// A line for our shell; over when its prompt is back.
-    Command,
-    /// A line for whatever else has the terminal; over when that prompts again, or ends.
-    Line,
-    /// Keys, or text without Enter; over once they have been read.
-    Keys,
+struct Shell {
+    number: u64,
+    dialect: Dialect,
+    phase: Phase,
+    /// The count of its last end mark.
+    count: u64,
+    /// Whether its line holds text that a caller put there on purpose.
+    has_draft: bool,
+    cycle: Cycle,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    pub operation: String,
-    pub role: Role,
-    /// Whether it was typed at the prompt of a program other than our shell.
-    pub nested: bool,
-    /// The log offset when it was typed.
-    pub typed_at: u64,
-    /// Where its own output starts; unknown until its echo is over.
-    pub output_from: Option<u64>,
-    pub end: Option<End>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct End {
-    pub evidence: Option<Evidence>,
-    pub output_to: u64,
-    /// Where unread output starts: after the prompt, if one followed.
-    pub resume_at: u64,
-    pub exit_code: Option<i32>,
-    /// A program's prompt at the end of the output, which is no part of it.
-    pub prompt: Option<String>,
-    pub oddity: Option<Oddity>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Oddity {
-    /// The shell started no command: the line was empty, or a syntax error.
-    NothingRan,
-    /// The shell asked for the rest of the command, and we cancelled it.
-    Unfinished,
-    /// The terminal was closed under it.
-    Closed,
-}
-
-/// The line that the shell is working on.
+/// The line that a shell is working on.
 #[derive(Default)]
 struct Cycle {
     accepted: bool,
     ran: bool,
     unfinished: bool,
-    /// Set between the end mark and the prompt, with whether more input is waiting.
-    ended: Option<(End, bool)>,
+    cancelled: bool,
+    /// Set between the end mark and the prompt.
+    ended: Option<End>,
+    /// The end of the line before, kept until we see whether that or this one got a steered input.
+    previous: Option<End>,
+}
+
+/// The last start of a line editor.
+#[derive(Clone, Copy)]
+struct Editor {
+    at: u64,
+    /// Whether its prompt came after that, as readline's does, or before, as zsh's does.
+    printed_since: bool,
+}
+
+/// An input, as the ledger needs to know it.
+pub struct Typed {
+    pub operation: String,
+    /// Whether it is text followed by Enter.
+    pub is_line: bool,
+    pub has_enter: bool,
+    pub echo: Option<String>,
+    pub asked: Option<Waiting>,
 }
 
 #[derive(Default)]
 pub struct Ledger {
-    shell: Option<Phase>,
-    cycle: Cycle,
-    notes: VecDeque<Note>,
+    entries: VecDeque<Entry>,
+    /// Outermost first.
+    shells: Vec<Shell>,
+    /// The lowest number that a new shell may have.
+    next_shell: u64,
+    awaits_first_shell: bool,
+    /// The echo of the latest input, while it lasts.
     echo: Option<Echo>,
-    /// What the program was asking when the last input was typed.
-    asked: Option<Waiting>,
-    /// Whether the shell's line holds text that a caller put there on purpose.
-    has_draft: bool,
+    /// Whether a line editor has yet to let go of the latest input.
+    awaits_editor: bool,
+    editor: Option<Editor>,
+    mid_line: bool,
+    /// The prompt that came back after the latest input.
+    returned: Option<Waiting>,
+    /// Counts changes that a watcher would want to hear of.
+    pub changes: u64,
 }
 
 impl Ledger {
     pub fn new(operation: String, marked_shell: bool) -> Self {
-        let start = Note { operation, role: Role::Start, nested: false, typed_at: 0, output_from: Some(0), end: None };
-        Self { shell: marked_shell.then_some(Phase::Starting), notes: [start].into(), ..Self::default() }
+        let note = Note { operation, role: Role::Start, typed_at: 0, output_from: Some(0), end: None };
+        let entries = [Entry { note, depth: usize::from(marked_shell), asked: None }].into();
+        Self { entries, awaits_first_shell: marked_shell, ..Self::default() }
     }
 
-    pub fn shell(&self) -> Option<Phase> {
-        self.shell
+    pub fn phase(&self) -> Option<Phase> {
+        self.shells.last().map(|shell| shell.phase).or(self.awaits_first_shell.then_some(Phase::Starting))
     }
 
-    pub fn has_draft(&self) -> bool {
-        self.has_draft
+    /// If a marked shell is at its prompt, its dialect and whether it has a draft.
+    pub fn prompting_shell(&self) -> Option<(Dialect, bool)> {
+        self.shells.last().filter(|shell| shell.phase == Phase::Prompt).map(|shell| (shell.dialect, shell.has_draft))
     }
 
     pub fn notes(&self) -> impl DoubleEndedIterator<Item = &Note> {
-        self.notes.iter()
-    }
-
-    fn open_notes(&mut self) -> impl DoubleEndedIterator<Item = &mut Note> {
-        self.notes.iter_mut().filter(|note| note.end.is_none())
+        self.entries.iter().map(|entry| &entry.note)
     }
 
     /// Whether only the kernel can tell us more. At its prompt, a shell has told us everything.
     pub fn needs_probe(&self) -> bool {
-        self.shell != Some(Phase::Prompt) || self.notes.back().is_some_and(|note| note.end.is_none())
+        self.phase() != Some(Phase::Prompt)
+            || self.notes().next_back().is_some_and(|note| note.role == Role::Keys && note.end.is_none())
     }
 
-    /// Notes an input before it is written. `line` is its text if Enter follows.
-    pub fn typed(&mut self, operation: String, line: Option<&str>, asked: Option<Waiting>, at: u64) {
-        // A program that is asking again has taken the answer before.
-        let taken = asked.is_some();
-        let evidence = taken.then_some(Evidence::Reading);
-        for note in self.open_notes().filter(|note| note.role == Role::Keys || (taken && note.role == Role::Line)) {
-            note.end = Some(End { evidence, output_to: at, resume_at: at, ..End::default() });
+    /// Ends the open notes, latest first, for which `ending` gives an end.
+    fn end_notes(&mut self, mut ending: impl FnMut(&Entry) -> Option<End>) {
+        for entry in self.entries.iter_mut().rev().filter(|entry| entry.note.end.is_none()) {
+            entry.note.end = ending(entry);
+            self.changes += u64::from(entry.note.end.is_some());
         }
-        let at_prompt = self.shell == Some(Phase::Prompt);
-        let role = match line {
-            None => Role::Keys,
-            Some(_) if at_prompt => Role::Command,
-            Some(_) => Role::Line,
-        };
+    }
+
+    /// Notes an input before it is written.
+    pub fn typed(&mut self, typed: Typed, at: u64) {
         self.end_echo();
-        self.echo = line.filter(|_| role == Role::Line).map(|line| Echo::of(line, at));
-        self.has_draft = at_prompt && role == Role::Keys;
-        let nested = asked.as_ref().is_some_and(|asked| asked.kind == InputKind::Prompt);
-        self.asked = asked;
-        if role == Role::Command {
-            self.shell = Some(Phase::Busy);
+        // A program that is asking again has taken the answer before.
+        let taken = typed.asked.is_some();
+        self.end_notes(|entry| {
+            let is_over =
+                entry.note.role == Role::Keys || (taken && matches!(entry.note.role, Role::Answer | Role::Steered));
+            is_over.then(|| End::at(at, taken.then_some(Evidence::Reading)))
+        });
+        let shell = self.shells.last_mut().filter(|shell| shell.phase == Phase::Prompt);
+        let role = match (&shell, typed.asked.as_ref().map(|asked| asked.kind)) {
+            _ if !typed.is_line => Role::Keys,
+            (Some(_), _) => Role::Command,
+            (None, Some(InputKind::Prompt)) => Role::Nested,
+            (None, Some(_)) => Role::Answer,
+            (None, None) => Role::Steered,
+        };
+        if let Some(shell) = shell {
+            shell.has_draft = !typed.has_enter;
+            // Other shells say by themselves when a key has started a command.
+            if role == Role::Command || (typed.has_enter && shell.dialect == Dialect::Sh) {
+                shell.phase = Phase::Busy;
+            }
         }
-        if self.notes.len() >= KEPT_NOTES {
-            self.notes.remove(self.notes.iter().position(|note| note.end.is_some()).unwrap_or(0));
+        self.echo = typed.echo.filter(|_| typed.is_line).map(|text| Echo::of(&text, at));
+        self.returned = None;
+        self.awaits_editor = typed.is_line && typed.asked.as_ref().is_some_and(|asked| asked.editing);
+        if self.entries.len() >= KEPT_NOTES {
+            self.entries.remove(self.entries.iter().position(|entry| entry.note.end.is_some()).unwrap_or(0));
         }
-        let output_from = (role == Role::Keys).then_some(at);
-        self.notes.push_back(Note { operation, role, nested, typed_at: at, output_from, end: None });
+        let note = Note {
+            operation: typed.operation,
+            role,
+            typed_at: at,
+            output_from: (role == Role::Keys).then_some(at),
+            end: None,
+        };
+        self.entries.push_back(Entry { note, depth: self.shells.len(), asked: typed.asked });
+        self.changes += 1;
     }
 
-    /// Takes printed text that ends at `offset`. Returns whether a note changed.
-    pub fn printed(&mut self, text: &[u8], offset: u64) -> bool {
-        let over = self.echo.as_mut().is_some_and(|echo| echo.is_over_after(text, offset));
-        if over {
+    /// Takes printed text that ends at `offset`.
+    pub fn printed(&mut self, text: &[u8], offset: u64) {
+        if let Some(last) = text.iter().rfind(|byte| !matches!(byte, b'\r' | 0x07)) {
+            self.mid_line = *last != b'\n';
+            self.editor.iter_mut().for_each(|editor| editor.printed_since = true);
+        }
+        if self.echo.as_mut().is_some_and(|echo| echo.is_over_after(text, offset)) {
             self.end_echo();
         }
-        over
     }
 
     fn end_echo(&mut self) {
-        if let (Some(echo), Some(note)) = (self.echo.take(), self.notes.back_mut()) {
-            note.output_from = Some(echo.end);
+        if let (Some(echo), Some(entry)) = (self.echo.take(), self.entries.back_mut()) {
+            entry.note.output_from = Some(echo.end);
+            self.changes += 1;
         }
     }
 
-    /// Takes a mark that ends at `offset`. Returns whether the shell must be interrupted to get its prompt back.
-    pub fn marked(&mut self, mark: Mark, offset: u64) -> bool {
-        let Some(phase) = self.shell else { return false };
-        match mark {
-            Mark::Accepted | Mark::Run => {
-                self.cycle.ran |= mark == Mark::Run;
-                if phase != Phase::Starting && !std::mem::replace(&mut self.cycle.accepted, true) {
-                    (self.shell, self.has_draft, self.echo) = (Some(Phase::Busy), false, None);
-                    self.open_notes().for_each(|note| note.output_from = Some(offset));
+    /// A line editor has asked for bracketed paste, just before `offset`.
+    pub fn editor_started(&mut self, offset: u64) {
+        self.editor = Some(Editor { at: offset, printed_since: false });
+    }
+
+    /// A line editor has let go of its line.
+    pub fn editor_stopped(&mut self, offset: u64) {
+        let for_shell = self.shells.last_mut().is_some_and(|shell| shell.dialect != Dialect::Sh && shell.accept());
+        if std::mem::take(&mut self.awaits_editor) || for_shell {
+            self.line_accepted(offset, self.mid_line);
+        }
+    }
+
+    /// The latest input's output starts here, or on the next line if its echo has yet to end this one.
+    fn line_accepted(&mut self, offset: u64, mid_line: bool) {
+        self.changes += 1;
+        if self.notes().next_back().is_some_and(|note| note.end.is_none()) {
+            self.echo = Some(Echo::of("", offset));
+            if !mid_line {
+                self.end_echo();
+            }
+        }
+    }
+
+    /// Takes a mark that ends at `offset`.
+    pub fn marked(&mut self, mark: Mark, offset: u64) {
+        if mark.shell >= self.next_shell && matches!(mark.kind, MarkKind::End { .. }) {
+            self.add_shell(mark);
+        }
+        let Some(index) = self.shells.iter().position(|shell| shell.number == mark.shell) else { return };
+        let has_command =
+            self.entries.back().is_some_and(|entry| entry.note.role == Role::Command && entry.note.end.is_none());
+        let (is_innermost, shell) = (index + 1 == self.shells.len(), &mut self.shells[index]);
+        match mark.kind {
+            MarkKind::Run if is_innermost => {
+                shell.cycle.ran = true;
+                if shell.accept() {
+                    self.line_accepted(offset, false);
                 }
             }
-            Mark::More if !self.cycle.unfinished && self.open_notes().any(|note| note.role == Role::Command) => {
-                self.cycle.unfinished = true;
-                return true;
+            MarkKind::More { count } if count == shell.count && has_command && is_innermost => {
+                shell.cycle.unfinished = true;
             }
-            Mark::More => {}
-            Mark::End { exit_code, typeahead } => {
-                let oddity = match self.cycle {
+            MarkKind::End { count, exit_code } if count > shell.count => {
+                let oddity = match shell.cycle {
                     Cycle { unfinished: true, .. } => Some(Oddity::Unfinished),
                     Cycle { ran: false, .. } => Some(Oddity::NothingRan),
                     _ => None,
                 };
-                let (evidence, exit_code) = (Some(Evidence::Mark), Some(exit_code));
-                self.cycle.ended =
-                    Some((End { evidence, output_to: offset, exit_code, oddity, ..End::default() }, typeahead));
+                shell.count = count;
+                shell.cycle.ended =
+                    Some(End { exit_code: Some(exit_code), oddity, ..End::at(offset, Some(Evidence::Mark)) });
+                // Whatever was nested in its command has gone.
+                self.shells.truncate(index + 1);
             }
-            Mark::Ready => self.prompted(offset),
+            MarkKind::Ready if is_innermost => self.prompted(offset),
+            _ => {}
         }
-        false
     }
 
-    /// The line editor also draws the prompt again by itself, so only one after an end counts.
+    fn add_shell(&mut self, mark: Mark) {
+        (self.next_shell, self.awaits_first_shell) = (mark.shell + 1, false);
+        let (number, dialect) = (mark.shell, mark.dialect);
+        self.shells.push(Shell {
+            number,
+            dialect,
+            phase: Phase::Starting,
+            count: 0,
+            has_draft: false,
+            cycle: Cycle::default(),
+        });
+        // The line that set it up ends with its first prompt.
+        let depth = self.shells.len();
+        if let Some(entry) = self.entries.back_mut().filter(|entry| entry.note.role == Role::Nested) {
+            entry.depth = depth;
+        }
+    }
+
+    /// A line editor also draws the prompt again by itself, so only one after an end counts.
     fn prompted(&mut self, offset: u64) {
-        let Some((end, typeahead)) = self.cycle.ended.take() else { return };
+        let Some(end) = self.shells.last_mut().and_then(|shell| shell.cycle.ended.take()) else { return };
         self.end_echo();
-        self.cycle = Cycle::default();
-        self.shell = Some(Phase::Prompt);
-        let mut superseded = false;
-        for note in self.notes.iter_mut().rev().filter(|note| note.end.is_none()) {
-            match note.role {
-                // The command never read this line, so the shell is about to run it.
-                Role::Line if typeahead => self.shell = Some(Phase::Busy),
-                role => {
-                    // Of several lines that were typed ahead, only the last has a known exit code.
-                    let own_code =
-                        role == Role::Command || (role != Role::Start && !std::mem::replace(&mut superseded, true));
-                    note.end =
-                        Some(End { resume_at: offset, exit_code: end.exit_code.filter(|_| own_code), ..end.clone() });
+        let (end, depth) = (End { resume_at: offset, ..end }, self.shells.len());
+        let (mut has_steered, mut is_latest) = (false, true);
+        self.end_notes(|entry| {
+            // Its exit code is the command's, and that of the last thing typed into the command.
+            let has_code = match entry.note.role {
+                _ if entry.depth < depth => return None,
+                Role::Steered => {
+                    has_steered = true;
+                    return None;
                 }
-            }
-        }
+                Role::Start => false,
+                Role::Command => entry.depth == depth || is_latest,
+                _ => is_latest,
+            };
+            is_latest = false;
+            Some(End { exit_code: end.exit_code.filter(|_| has_code), ..end.clone() })
+        });
+        let shell = &mut self.shells[depth - 1];
+        shell.phase = if has_steered { Phase::Busy } else { Phase::Prompt };
+        shell.has_draft = false;
+        shell.cycle = Cycle { previous: has_steered.then_some(end), ..Cycle::default() };
+        self.awaits_editor = false;
+        self.changes += 1;
     }
 
-    /// Takes what a probe found with the log at `offset`, and returns it if the program really is asking.
-    pub fn probed(&mut self, waiting: Waiting, offset: u64) -> Option<Waiting> {
+    /// Whether a blocked shell must now be interrupted, because it wants the rest of a command. True once.
+    /// Any sooner, zsh would keep the signal for the next line.
+    pub fn must_cancel(&mut self) -> bool {
+        self.shells
+            .last_mut()
+            .is_some_and(|shell| shell.cycle.unfinished && !std::mem::replace(&mut shell.cycle.cancelled, true))
+    }
+
+    /// A shell that is waiting again with nothing left to read has run all that was steered at it.
+    fn settle_steered(&mut self) {
+        let Some(shell) = self.shells.last_mut().filter(|shell| !shell.cycle.accepted) else { return };
+        let Some(mut end) = shell.cycle.previous.take() else { return };
+        shell.phase = Phase::Prompt;
+        self.end_notes(|entry| {
+            (entry.note.role == Role::Steered).then(|| End { exit_code: end.exit_code.take(), ..end.clone() })
+        });
+    }
+
+    /// Takes a probe that found the program blocked, `still` after the last activity and with the
+    /// log at `offset`. `waiting` is what it seems to ask; the same is returned if it really does.
+    pub fn probed(&mut self, waiting: Option<Waiting>, still: Duration, offset: u64) -> Option<Waiting> {
+        let certain = waiting.as_ref().is_some_and(|waiting| waiting.certain);
+        let settled = certain || still >= SETTLING;
+        if settled {
+            // With stderr redirected, a shell's prompt and the mark in it never arrive.
+            if waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Prompt || waiting.text.is_empty()) {
+                self.prompted(offset);
+            }
+            self.settle_steered();
+        }
+        let at_prompt = self.phase() == Some(Phase::Prompt);
+        self.end_notes(|entry| {
+            let was_read = certain || (offset > entry.note.typed_at && (settled || at_prompt));
+            (entry.note.role == Role::Keys && was_read && (waiting.is_some() || at_prompt))
+                .then(|| End::at(offset, Some(Evidence::Reading)))
+        });
+        let is_cancelling = self.shells.last().is_some_and(|shell| shell.cycle.unfinished);
+        let waiting = waiting.filter(|_| !at_prompt && !is_cancelling)?;
         // A program that only polls may just have passed our input on, as ssh does; its echo shows that it arrived.
-        if self.echo.is_some() && !waiting.certain && waiting.kind != InputKind::Screen {
+        let unaccepted = self.shells.last().is_some_and(|shell| shell.phase == Phase::Busy && !shell.cycle.accepted)
+            && self.notes().next_back().is_some_and(|note| note.role == Role::Command && note.output_from.is_none());
+        if !certain && waiting.kind != InputKind::Screen && (self.echo.is_some() || unaccepted) {
             return None;
         }
         self.end_echo();
-        if waiting.kind == InputKind::Prompt || !waiting.certain || waiting.text.is_empty() {
-            // With stderr redirected, a shell's prompt and the mark in it never arrive.
-            self.prompted(offset);
+        self.prompt_returned(&waiting, offset);
+        // Output with no final newline shares a line with the prompt, and is no part of it.
+        let is_it = |returned: &Waiting| waiting.text.ends_with(&returned.text) && waiting.job == returned.job;
+        if let Some(returned) = self.returned.clone().filter(is_it) {
+            return Some(returned);
         }
-        let is_prompt = waiting.kind == InputKind::Prompt;
-        let known_prompt = self.asked.as_ref().filter(|asked| asked.kind == InputKind::Prompt).map(|asked| &asked.text);
-        let returned = known_prompt.filter(|known| waiting.text.ends_with(known.as_str()));
-        let prompt = is_prompt.then(|| returned.unwrap_or(&waiting.text).clone());
-        let prompt_is_real = is_prompt && (waiting.certain || returned.is_some() || known_prompt.is_none());
-        let starting_shell = self.shell == Some(Phase::Starting);
-        for note in self.open_notes() {
-            let (evidence, prompt) = match note.role {
-                Role::Line if prompt_is_real => (Evidence::Prompt, prompt.clone()),
-                Role::Line if waiting.kind == InputKind::Screen => (Evidence::Reading, None),
-                Role::Start if is_prompt || !starting_shell => (Evidence::Reading, None),
-                Role::Keys if waiting.certain || offset > note.typed_at => (Evidence::Reading, None),
-                _ => continue,
-            };
-            note.end =
-                Some(End { evidence: Some(evidence), output_to: offset, resume_at: offset, prompt, ..End::default() });
+        if !(settled || waiting.kind == InputKind::Password) {
+            return None;
         }
-        (self.shell != Some(Phase::Prompt)).then_some(waiting)
+        let (is_prompt, awaits_shell) = (waiting.kind == InputKind::Prompt, self.awaits_first_shell);
+        self.end_notes(|entry| match entry.note.role {
+            Role::Start if is_prompt || !awaits_shell => Some(End::at(offset, Some(Evidence::Reading))),
+            Role::Answer | Role::Steered if is_prompt => {
+                Some(End { prompt: Some(waiting.text.clone()), ..End::at(offset, Some(Evidence::Prompt)) })
+            }
+            Role::Answer if waiting.kind == InputKind::Screen => Some(End::at(offset, Some(Evidence::Reading))),
+            _ => None,
+        });
+        // Its start-up files have replaced it with something that prints no marks.
+        self.awaits_first_shell &= !is_prompt;
+        Some(waiting)
+    }
+
+    /// Ends the first open line that was typed at this prompt, and all that were typed since.
+    fn prompt_returned(&mut self, waiting: &Waiting, offset: u64) {
+        let editor = self.editor.filter(|_| waiting.editing);
+        let restarted = |entry: &Entry| editor.filter(|editor| editor.at > entry.note.typed_at);
+        let mut nested =
+            self.entries.iter().filter(|entry| entry.note.role == Role::Nested && entry.note.end.is_none());
+        let is_back = |entry: &&Entry| {
+            entry.asked.as_ref().is_some_and(|asked| waiting.is_return_of(asked, restarted(entry).is_some()))
+        };
+        let Some(entry) = nested.find(is_back) else { return };
+        let known =
+            entry.asked.as_ref().map(|asked| &asked.text).filter(|known| waiting.text.ends_with(known.as_str()));
+        let end = match restarted(entry) {
+            Some(Editor { at, printed_since: true }) => {
+                End { output_to: at, ..End::at(offset, Some(Evidence::Prompt)) }
+            }
+            _ => {
+                End { prompt: Some(known.unwrap_or(&waiting.text).clone()), ..End::at(offset, Some(Evidence::Prompt)) }
+            }
+        };
+        self.returned = Some(Waiting { text: known.unwrap_or(&waiting.text).clone(), ..waiting.clone() });
+        let (since, depth) = (entry.note.typed_at, entry.depth);
+        self.shells.truncate(depth);
+        self.end_notes(|entry| (entry.note.typed_at >= since && entry.note.role != Role::Start).then(|| end.clone()));
+    }
+
+    /// The tty's queue has input in it, and is about to be emptied.
+    pub fn input_discarded(&mut self, offset: u64) {
+        self.end_echo();
+        let end = End { oddity: Some(Oddity::Unread), ..End::at(offset, None) };
+        self.end_notes(|entry| (entry.note.role == Role::Steered).then(|| end.clone()));
     }
 
     pub fn exited(&mut self, exit_code: i32, closed: bool, offset: u64) {
         self.prompted(offset);
         self.end_echo();
-        let (evidence, exit_code, oddity) = (Some(Evidence::Exit), Some(exit_code), closed.then_some(Oddity::Closed));
-        let end = End { evidence, output_to: offset, resume_at: offset, exit_code, prompt: None, oddity };
-        self.open_notes().for_each(|note| note.end = Some(end.clone()));
+        let end = End {
+            exit_code: Some(exit_code),
+            oddity: closed.then_some(Oddity::Closed),
+            ..End::at(offset, Some(Evidence::Exit))
+        };
+        self.end_notes(|_| Some(end.clone()));
+        self.changes += 1;
+    }
+}
+
+impl Shell {
+    /// Notes that it has taken its line. Returns whether that is news.
+    fn accept(&mut self) -> bool {
+        let is_news = self.phase != Phase::Starting && !std::mem::replace(&mut self.cycle.accepted, true);
+        if is_news {
+            (self.phase, self.has_draft) = (Phase::Busy, false);
+        }
+        is_news
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::seeded;
-
-    fn shell_at_prompt() -> Ledger {
-        let mut ledger = Ledger::new("open".into(), true);
-        ledger.marked(Mark::End { exit_code: 0, typeahead: false }, 0);
-        ledger.marked(Mark::Ready, 0);
-        ledger
-    }
-
-    fn last_end(ledger: &Ledger) -> Option<End> {
-        ledger.notes().next_back().unwrap().end.clone()
-    }
-
-    fn prompt(text: &str, certain: bool) -> Waiting {
-        Waiting { kind: InputKind::Prompt, text: text.into(), certain }
-    }
-
-    proptest! {
-        #![proptest_config(seeded(500))]
-
-        /// Redrawn prompts, nested line editors and blocked reads must neither end a command nor move its output.
-        #[test]
-        fn each_command_gets_its_own_span_and_code(commands in prop::collection::vec((0..256, prop::collection::vec(0..4, 0..6)), 1..300)) {
-            let (mut ledger, mut offset) = (shell_at_prompt(), 0);
-            let mut next = || { offset += 10; offset };
-            for (index, (exit_code, noise)) in commands.into_iter().enumerate() {
-                ledger.typed(index.to_string(), Some("command"), None, next());
-                ledger.marked(Mark::Ready, next());
-                let from = next();
-                ledger.marked(Mark::Accepted, from);
-                ledger.marked(Mark::Run, next());
-                for event in noise {
-                    match [Mark::Ready, Mark::Accepted, Mark::Run].get(event as usize) {
-                        Some(mark) => drop(ledger.marked(*mark, next())),
-                        None => drop(ledger.probed(prompt("$ ", true), next())),
-                    }
-                    prop_assert_eq!((last_end(&ledger), ledger.shell()), (None, Some(Phase::Busy)));
-                }
-                let to = next();
-                ledger.marked(Mark::End { exit_code, typeahead: false }, to);
-                ledger.marked(Mark::Ready, next());
-                let (note, end) = (ledger.notes().next_back().unwrap(), last_end(&ledger).unwrap());
-                prop_assert_eq!((note.output_from, end.output_to, end.exit_code), (Some(from), to, Some(exit_code)));
-                prop_assert!(ledger.notes().count() <= KEPT_NOTES);
-            }
-        }
-    }
-
-    #[test]
-    fn a_polling_program_is_done_only_when_its_known_prompt_follows_the_echo() {
-        let mut ledger = Ledger::new("open".into(), false);
-        ledger.typed("send".into(), Some("work"), Some(prompt("host$ ", false)), 6);
-        assert_eq!(ledger.probed(prompt("host$ ", false), 6), None);
-        ledger.printed(b"work\r\n", 12);
-        ledger.probed(prompt("fake> ", false), 18);
-        assert_eq!(last_end(&ledger), None);
-        ledger.probed(prompt("fake> host$ ", false), 24);
-        assert_eq!(last_end(&ledger).unwrap().prompt.as_deref(), Some("host$ "));
-    }
-}
+mod tests;

@@ -1,49 +1,60 @@
-//! The escape sequences by which our shells report their state.
+//! The escape sequences by which our shells report their state: `OSC 7770;NONCE;SHELL;DIALECT;MARK`.
 //!
-//! Each carries the terminal's nonce, and those that end a command also a count, so
-//! that neither a nested shell nor a replay of this terminal's own log can end one.
+//! The nonce is the terminal's. Shells are numbered in the order of their set-up,
+//! and marks that end a command carry a count, so that neither another shell nor a
+//! replay of this terminal's own log can end one.
 
-use crate::screen::tokens::Token;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Bash,
+    Zsh,
+    Fish,
+    Sh,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Mark {
-    /// The line editor has let go of a line: its echo is over. Printed by the editor, so it has no nonce.
-    Accepted,
+pub struct Mark {
+    pub shell: u64,
+    pub dialect: Dialect,
+    pub kind: MarkKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MarkKind {
     /// A command is starting.
     Run,
-    /// The shell wants the rest of an unfinished command.
-    More,
-    /// The input has been run. `typeahead` says that more is already waiting for the shell.
-    End { exit_code: i32, typeahead: bool },
-    /// The prompt is drawn and the shell takes input.
+    /// The shell wants the rest of an unfinished command; `count` is that of its last end.
+    More {
+        count: u64,
+    },
+    End {
+        count: u64,
+        exit_code: i32,
+    },
+    /// The shell takes input.
     Ready,
 }
 
-pub struct MarkReader {
-    prefix: String,
-    ends: u64,
+pub fn prefix(nonce: &str, shell: u64, dialect: Dialect) -> String {
+    format!("7770;{nonce};{shell};{}", crate::api::word(&dialect))
 }
 
-impl MarkReader {
-    pub fn new(nonce: &str) -> Self {
-        Self { prefix: format!("7770;{nonce};"), ends: 0 }
-    }
-
-    pub fn read(&mut self, token: Token<'_>) -> Option<Mark> {
-        let body = match token {
-            Token::Csi(b"\x1b[?2004l") => return Some(Mark::Accepted),
-            Token::Osc(command) => str::from_utf8(command.strip_prefix(self.prefix.as_bytes())?).ok()?,
-            _ => return None,
-        };
-        match body.split(';').collect::<Vec<_>>()[..] {
-            ["run"] => Some(Mark::Run),
-            ["more", count] if count.parse() == Ok(self.ends) => Some(Mark::More),
-            ["ready"] => Some(Mark::Ready),
-            ["end", count, exit_code, typeahead] => {
-                self.ends = count.parse().ok().filter(|count| *count > self.ends)?;
-                Some(Mark::End { exit_code: exit_code.parse().ok()?, typeahead: typeahead == "1" })
-            }
-            _ => None,
-        }
-    }
+/// Reads the payload of an operating system command.
+pub fn parse(command: &[u8], nonce: &str) -> Option<Mark> {
+    let fields: Vec<&str> =
+        str::from_utf8(command.strip_prefix(b"7770;")?).ok()?.strip_prefix(nonce)?.split(';').collect();
+    let ["", shell, dialect, ref rest @ ..] = fields[..] else { return None };
+    let kind = match rest {
+        ["run"] => MarkKind::Run,
+        ["more", count] => MarkKind::More { count: count.parse().ok()? },
+        ["end", count, exit_code] => MarkKind::End { count: count.parse().ok()?, exit_code: exit_code.parse().ok()? },
+        ["ready"] => MarkKind::Ready,
+        _ => return None,
+    };
+    let dialect: Result<_, serde::de::value::Error> = Dialect::deserialize(dialect.into_deserializer());
+    Some(Mark { shell: shell.parse().ok()?, dialect: dialect.ok()?, kind })
 }

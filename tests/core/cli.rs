@@ -17,7 +17,7 @@ fn stdout_is_the_output_and_the_exit_status_is_the_verdict() {
         (&["send", "sh", "echo hi", "--operation-id", "x"], 0, "hi\n"),
         (&["send", "--session-id", "sh", "--text", "echo no; (exit 3)"], 1, "no\n"),
         (&["result", "x"], 0, "hi\n"),
-        (&["read", "sh", "--grep", "^hi$", "--lines", "-50:"], 0, "2:hi\n"),
+        (&["read", "sh", "--grep", "^hi$", "--context", "0", "--lines", "-50:"], 0, "2:hi\n"),
         (&["send", "missing", "true"], 2, ""),
         (&["send", "sh", "true", "--nonsense"], 2, ""),
         (&["send", "sh", "sleep 1000", "--timeout", "0"], 3, ""),

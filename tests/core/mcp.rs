@@ -61,7 +61,7 @@ fn bad_arguments_are_named_and_nothing_runs() {
     let mut client = yard.shell();
     for (name, value) in [
         ("timout", json!(1)),
-        ("mark", json!(true)),
+        ("sandbox", json!(true)),
         ("timeout", json!("soon")),
         ("timeout", json!(-1)),
         ("timeout", json!(1e9)),

@@ -51,7 +51,7 @@ fn what_is_left_out_of_long_output_can_be_fetched_even_after_the_close() {
     assert!(whole.iter().map(|line| line.parse::<u32>().unwrap()).eq(1..=200_000));
     let again = client.call("op_result", json!({"operation_ids": [receipt["operation_id"]], "max_chars": 2_000_000}));
     assert!(text(&again["results"][0]["output"]) == whole.join("\n"));
-    assert_has!(read(&mut client, json!({"grep": "^12345[67]$"})), {"output": "123457:123456\n123458:123457", "state": "exited"});
+    assert_has!(read(&mut client, json!({"grep": "^12345[67]$", "context": 1})), {"output": "123456-123455\n123457:123456\n123458:123457\n123459-123458", "state": "exited"});
     assert!(text(&read(&mut client, json!({"lines": "-3:"}))["output"]).contains("200000"));
 }
 

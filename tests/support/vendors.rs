@@ -1,4 +1,4 @@
-//! The real vendor CLIs, pointed at a mock model. Only the copies that `scripts/with-vendors` installs are used.
+//! The real vendor CLIs, pointed at a mock model. Only the copies that `scripts/with-programs` installs are used.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;

@@ -34,6 +34,8 @@ impl Yard {
         let [home, project, bin, tmp] =
             ["home", "project", "bin", "tmp"].map(|name| root.path().canonicalize().unwrap().join(name));
         [&home, &project, &bin, &tmp].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        // Without this folder, fish starts by indexing every manual page.
+        fs::create_dir_all(home.join(".local/share/fish/generated_completions")).unwrap();
         let env = [
             ("HOME", home.display().to_string()),
             ("PATH", format!("{}:/usr/bin:/bin", bin.display())),
@@ -89,8 +91,18 @@ impl Yard {
 
     /// A client with a bash session named `sh`.
     pub fn shell(&self) -> Client {
+        self.session(serde_json::json!({"session_name": "sh"}))
+    }
+
+    /// A client with a session named `sh` that runs `program`.
+    pub fn shell_of(&self, program: &str) -> Client {
+        self.session(serde_json::json!({"session_name": "sh", "command": program}))
+    }
+
+    fn session(&self, arguments: Value) -> Client {
         let mut client = self.connect();
-        crate::assert_has!(client.call("pty_open", serde_json::json!({"session_name": "sh"})), {"status": "completed"});
+        let opened = client.call("pty_open", arguments);
+        crate::assert_has!(client.result(opened["operation_id"].clone()), {"status": "completed"});
         client
     }
 

@@ -7,6 +7,7 @@ use crate::api::{Outcome, Receipt, Status, non_empty};
 use crate::daemon::Daemon;
 use crate::daemon::job::{DRIVER_LAG, Ending, Job};
 use crate::daemon::locks::Lock;
+use crate::holder::Gone;
 use crate::receipts::Work;
 
 pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
@@ -18,24 +19,29 @@ pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
         handle.until(Status::is_final).await;
         drop(turn);
     });
-    let (outcome, survivors) = match job.session()?.closed_at {
-        Some(_) => (Outcome::AlreadyClosed, Vec::new()),
-        None => (Outcome::Closed, end_terminal(&job.daemon, job.terminal, signal).await),
-    };
-    let receipt = Receipt {
-        status: Status::Completed,
-        outcome: Some(outcome),
-        survivors: non_empty(survivors),
-        ..Receipt::default()
-    };
-    Ok(Ending::of(receipt, None))
+    let mut receipt =
+        Receipt { status: Status::Completed, outcome: Some(Outcome::AlreadyClosed), ..Receipt::default() };
+    if job.session()?.closed_at.is_none() {
+        receipt.outcome = Some(Outcome::Closed);
+        match end_terminal(&job.daemon, job.terminal, signal).await {
+            Ok(survivors) => receipt.survivors = non_empty(survivors),
+            Err(Gone::NeverStarted) => {}
+            Err(Gone::Lost) => {
+                receipt.message = Some(
+                    "Its holder had been killed, so processes that had detached from the terminal could not be found."
+                        .into(),
+                )
+            }
+        }
+    }
+    Ok(Ending { closes: true, ..Ending::of(receipt, None) })
 }
 
 /// Ends the processes, and lets the operations that this cuts short settle. Returns the processes that survived.
-pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) -> Vec<i32> {
+pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) -> Result<Vec<i32>, Gone> {
     // A terminal that is still being started would look as if it had already gone.
     drop(daemon.locks.take(Lock::Keyboard(terminal)).await);
-    let survivors = daemon.link(terminal, None).close(signal).await.map(|status| status.survivors).unwrap_or_default();
+    let survivors = daemon.link(terminal, None).close(signal).await.map(|status| status.survivors);
     let settled = async {
         for live in daemon.live_operations(terminal) {
             if live.read(|operation| !matches!(operation.work, Work::Close { .. })) {

@@ -4,7 +4,9 @@
 //! point of an operation's life. That is all there is to recovery.
 
 pub mod agent;
+pub mod agent_keys;
 pub mod close;
+pub mod observer;
 pub mod terminal;
 
 use std::sync::Arc;

@@ -8,15 +8,22 @@ use crate::api::{self, Code, InputKind, Receipt, Status};
 use crate::daemon::context::Presence;
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::{Guard, Lock};
+use crate::daemon::present::load_excerpt;
 use crate::daemon::sessions;
-use crate::daemon::wait::{Wait, load_excerpt};
+use crate::daemon::wait::Wait;
 use crate::holder::protocol::{self, Expect, Input, Refusal, Write};
-use crate::holder::{Gone, Link, MAX_CANONICAL_LINE};
+use crate::holder::{Gone, Link};
+use crate::output::Keep;
 use crate::receipts::Output;
-use crate::shell::ledger::{End, Note, Oddity, Phase, Role};
+use crate::shell::note::{End, Note, Oddity, Phase, Role};
+use crate::shell::setup;
+use crate::shell::typing::MAX_CANONICAL_LINE;
 
 /// Keys count as pressed after this long, even if nothing shows that they were read.
 pub const KEY_EFFECT: Duration = Duration::from_secs(1);
+
+/// Time for a few round trips to a distant shell.
+const SET_UP_PATIENCE: Duration = Duration::from_secs(10);
 
 type Seen = Result<protocol::Status, Gone>;
 
@@ -24,12 +31,40 @@ type Seen = Result<protocol::Status, Gone>;
 pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, keyboard: Guard) -> Result<Ending> {
     // After keys, the next input waits for their effect: a C-c at the prompt would otherwise end the next command.
     let presses = !matches!(input, Input::Text { submit: Some(_), .. });
-    let written = write(&job, &mut link, input, expect).await?;
+    let written = write(&job, &mut link, Write { operation: job.id.clone(), input, expect }).await?;
     let _keyboard = presses.then_some(keyboard);
     match written {
         Ok(seen) => follow(&job, link, seen).await,
         Err(error) => Ok(Ending::refused(error)),
     }
+}
+
+/// Sets up marks in the shell that is at its prompt, then types `input` there.
+pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) -> Result<Ending> {
+    // A note of its own, so that a successor does not take the set-up for the command.
+    let operation = format!("{}\0mark", job.id);
+    let mut link = job.daemon.link(job.terminal, Some(&operation));
+    let text = setup::nested(&job.session()?.nonce, shell);
+    let set_up = Write { operation, input: Input::Script(text), expect: Expect::Question(InputKind::Prompt) };
+    let mut seen = match write(&job, &mut link, set_up).await? {
+        Ok(seen) => seen,
+        Err(error) => return Ok(Ending::refused(error)),
+    };
+    let give_up = tokio::time::Instant::now() + SET_UP_PATIENCE;
+    while let Some(status) =
+        seen.as_ref().ok().filter(|status| status.shell != Some(Phase::Prompt) && status.exit_code.is_none())
+    {
+        match tokio::time::timeout_at(give_up, link.watch(status, false)).await {
+            Ok(latest) => seen = latest,
+            Err(_) => break,
+        }
+    }
+    if seen.is_ok_and(|status| status.shell == Some(Phase::Prompt)) {
+        let link = job.link();
+        return type_now(job, link, input, Expect::ShellPrompt, keyboard).await;
+    }
+    let message = "The set-up for marks was typed, but no bash, zsh, fish or sh answered it, so the text was not. Look with pty_read, and send it without mark.";
+    Ok(Ending::because(Status::Failed, "not_a_shell", message))
 }
 
 /// Types `input` at the next prompt of whatever is at work now, but only while the call waits.
@@ -54,7 +89,7 @@ pub async fn type_queued(job: Job, input: Input, nested: bool, wait: Wait, prese
         };
         let _keyboard = job.daemon.locks.take(Lock::Keyboard(job.terminal)).await;
         job.commit_to_typing(|_| {}).await?;
-        match write(&job, &mut link, input.clone(), expect).await? {
+        match write(&job, &mut link, Write { operation: job.id.clone(), input: input.clone(), expect }).await? {
             Ok(seen) => break seen,
             Err(error) if error.code == Code::Busy => {}
             Err(error) => return Ok(Ending::refused(error)),
@@ -79,8 +114,8 @@ async fn next_prompt(link: &mut Link, nested: bool) -> Option<Expect> {
 }
 
 /// The inner error means that nothing was typed.
-async fn write(job: &Job, link: &mut Link, input: Input, expect: Expect) -> Result<api::Result<Seen>> {
-    Ok(match link.write(Write { operation: job.id.clone(), input, expect }).await {
+async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<Seen>> {
+    Ok(match link.write(write).await {
         Ok((status, None)) => Ok(Ok(status)),
         Err(gone) => Ok(Err(gone)),
         Ok((status, Some(Refusal::Exited))) => Err(sessions::exited(&job.session()?.name, Some(&status))),
@@ -88,7 +123,7 @@ async fn write(job: &Job, link: &mut Link, input: Input, expect: Expect) -> Resu
             Err(Code::Busy.error("The terminal changed just before typing, so nothing was typed. Look with pty_read, then repeat the call."))
         }
         Ok((_, Some(Refusal::LineTooLong))) => Err(Code::TooLarge.error(format!(
-            "This program reads whole lines, and the terminal would cut one of over {MAX_CANONICAL_LINE} bytes. Send shorter lines, or use a file."
+            "This program reads whole lines, and the terminal would cut one of over {MAX_CANONICAL_LINE} bytes. Send shorter lines or use a file; if it is a shell, pass mark: true."
         ))),
     })
 }
@@ -121,20 +156,21 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
         if let Some(end) = &note.end {
             return ending(job, &status, note, end).await;
         }
-        let question = sessions::question(&status).filter(|_| note.role != Role::Keys);
+        let question = match note.role {
+            Role::Keys => None,
+            // The shell at its prompt is one that this command has led to.
+            _ if status.shell == Some(Phase::Prompt) => {
+                Some(api::Input { kind: InputKind::Prompt, text: String::new() })
+            }
+            _ => sessions::question(&status),
+        };
         job.publish(if question.is_some() { Status::NeedsInput } else { Status::Running }, question, status.events);
         seen = if note.role == Role::Keys {
             match tokio::time::timeout_at(keys_count_at, link.watch(&status, false)).await {
                 Ok(seen) => seen,
                 Err(_) => {
                     let now = link.look().await.unwrap_or_else(|_| status.clone());
-                    return ending(
-                        job,
-                        &now,
-                        note,
-                        &End { output_to: now.log_end, resume_at: now.log_end, ..End::default() },
-                    )
-                    .await;
+                    return ending(job, &now, note, &End::at(now.log_end, None)).await;
                 }
             }
         } else {
@@ -148,6 +184,11 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
         Some(Oddity::Closed) => {
             Ending::because(Status::Interrupted, "closed", "The session was closed before this had ended.")
         }
+        Some(Oddity::Unread) => Ending::because(
+            Status::Interrupted,
+            "unread",
+            "It was typed, but discarded before any program had read it.",
+        ),
         Some(Oddity::Unfinished) => Ending::because(
             Status::Failed,
             "unfinished_syntax",
@@ -163,7 +204,7 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
         return Ok(ending);
     }
     let span = note.output_from.unwrap_or(note.typed_at)..end.output_to;
-    match load_excerpt(&job.daemon, &job.session()?, span.clone(), 0).await {
+    match load_excerpt(&job.daemon, &job.session()?, span.clone(), 0, Keep::Relevant).await {
         Ok(excerpt) => {
             if end.oddity == Some(Oddity::NothingRan) && excerpt.is_empty() {
                 // The shell repeats the code of the command before.

@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::send::check_prompt;
 use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
+use crate::api::call::Audience;
 use crate::api::{Reply, Result, args};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
@@ -57,6 +58,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
     let session = Session {
         launcher: Some(launcher.into()),
+        is_one_shot: cx.call.audience == Audience::Script && request.prompt.is_some() && request.session_name.is_none(),
         last_turn: Some(ticket.id.clone()),
         record_root: plan.record_root.map(|root| std::path::Path::new(&cwd.path).join(root).display().to_string()),
         conversation: profile
@@ -67,6 +69,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         ..vacancy.session(cx, &ticket, terminal, &program, &cwd.path, Size::DEFAULT)?
     };
     std::fs::create_dir_all(&folder)
+        .and_then(|()| std::fs::write(daemon.home.terminal(terminal).profile(), &profile.source))
         .and_then(|()| plan.files.iter().try_for_each(|(name, text)| std::fs::write(folder.join(name), text)))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     let start = Start {
@@ -78,8 +81,9 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         env,
         umask: caller.umask,
         size: session.size,
-        max_log_bytes: cx.limits.clone()?.max_log_bytes.get(),
+        max_log_bytes: cx.limits()?.max_log_bytes.get(),
         kind: ProgramKind::Agent,
+        nonce: session.nonce.clone(),
     };
     let turn = Turn { launch: true, prompt: request.prompt, ..Turn::default() };
     let job = ticket.begin(cx, session, Work::Turn(turn.clone())).await?;

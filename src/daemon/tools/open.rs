@@ -68,13 +68,12 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     let terminal = Uuid::new_v4();
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
     let session = vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)?;
-    let (folder, nonce) = (daemon.home.terminal(terminal).0, Uuid::new_v4().simple().to_string());
-    let marked = std::fs::create_dir_all(&folder)
-        .and_then(|()| shell::marked_arguments(&program, &request.args, &nonce, &folder));
-    let (args, kind, wait) = match marked.with_context(|| format!("cannot write in {}", folder.display()))? {
-        Some(args) => (args, ProgramKind::MarkedShell { nonce }, within(DEFAULT_WAIT)),
-        None => (request.args.iter().map(Into::into).collect(), ProgramKind::Other, program_wait),
-    };
+    let (folder, mut args) = (daemon.home.terminal(terminal).0, request.args.iter().map(Into::into).collect());
+    let is_marked = std::fs::create_dir_all(&folder)
+        .and_then(|()| shell::setup::at_start(&program, &mut args, &mut env, &session.nonce, &folder))
+        .with_context(|| format!("cannot write in {}", folder.display()))?;
+    let (kind, wait) =
+        if is_marked { (ProgramKind::Shell, within(DEFAULT_WAIT)) } else { (ProgramKind::Other, program_wait) };
     let start = Start {
         operation: ticket.id.clone(),
         program: program.into(),
@@ -83,8 +82,9 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         env,
         umask: caller.umask,
         size,
-        max_log_bytes: cx.limits.clone()?.max_log_bytes.get(),
+        max_log_bytes: cx.limits()?.max_log_bytes.get(),
         kind,
+        nonce: session.nonce.clone(),
     };
     let handle = ticket.begin(cx, session, Work::Open).await?.drive(async |job| {
         match drivers::start_terminal(&job, start, keyboard).await {

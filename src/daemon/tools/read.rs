@@ -1,14 +1,13 @@
 //! `pty_read`.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use regex::Regex;
 
 use crate::api::{Code, Evidence, Reading, Reply, Result, Shown, args};
 use crate::daemon::context::Context;
 use crate::daemon::wait::{self, DEFAULT_WAIT, Wait};
-use crate::daemon::{off_thread, sessions};
+use crate::daemon::{off_thread, present, sessions};
 use crate::holder::Gone;
 use crate::holder::protocol::Status;
 use crate::output::log::Log;
@@ -17,12 +16,16 @@ use crate::output::{Excerpt, Keep};
 use crate::receipts::{Batch, Session};
 use crate::screen::{Size, tokens};
 
+const DEFAULT_CONTEXT: u8 = 2;
+
 /// What to take from the log.
 struct Selection {
     /// The output not yet read.
     unread: Range<u64>,
     lines: Option<LineRange>,
     grep: Option<Regex>,
+    context: usize,
+    keep: Keep,
     raw: bool,
 }
 
@@ -31,9 +34,10 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
     if (request.screen && (searches || request.raw))
         || (request.raw && request.grep.is_some())
         || (searches && request.cursor.is_some())
+        || (request.context.is_some() && request.grep.is_none())
     {
         return Err(Code::InvalidArgument.error(
-            "These arguments ask for different reads. Use screen alone; lines with grep or raw; or cursor with raw.",
+            "These arguments ask for different reads. Use screen alone; grep with lines or context; lines with raw; or cursor with raw.",
         ));
     }
     let lines = request
@@ -82,6 +86,8 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
                 unread: from..status.map_or(u64::MAX, |status| status.log_end),
                 lines,
                 grep,
+                context: request.context.unwrap_or(DEFAULT_CONTEXT).into(),
+                keep: present::keep(cx),
                 raw: request.raw,
             };
             let (folder, size, max_chars) =
@@ -128,26 +134,18 @@ async fn wait_for_output(
     from: u64,
     news_after: u64,
 ) -> Result<Option<Evidence>> {
-    let condition = async {
-        if wait.until.is_some() || wait.quiet.is_some() {
-            // The echo of the latest input is not output, and neither is anything while that echo lasts.
-            let after_echo = |status: &Status| Some(status.notes.last()?.output_from?.max(from));
-            return Ok(wait.output_condition(&cx.daemon, session, None, after_echo).await?.or(Some(Evidence::Exit)));
-        }
-        let mut link = cx.daemon.link(session.terminal, None);
-        let mut seen = link.look().await;
-        while let Some(status) = seen.ok().filter(|status| status.log_end <= news_after && status.exit_code.is_none()) {
-            seen = link.watch(&status, true).await;
-        }
-        Ok(None)
-    };
-    // Even a wait of no time gets one look at what is already there.
-    let at_least_one_look =
-        async { tokio::join!(wait.expiry(&cx.presence), tokio::time::sleep(Duration::from_millis(20))) };
-    tokio::select! {
-        evidence = condition => evidence,
-        _ = at_least_one_look => Ok(Some(Evidence::Timeout)),
+    if wait.until.is_some() || wait.quiet.is_some() {
+        return wait.output_condition(cx, session, from).await.map(Some);
     }
+    let mut link = cx.daemon.link(session.terminal, None);
+    let mut seen = link.look().await;
+    while let Some(status) = seen.ok().filter(|status| status.log_end <= news_after && status.exit_code.is_none()) {
+        seen = tokio::select! {
+            seen = link.watch(&status, true) => seen,
+            () = wait.expiry(&cx.presence) => return Ok(Some(Evidence::Timeout)),
+        };
+    }
+    Ok(None)
 }
 
 impl Selection {
@@ -160,11 +158,17 @@ impl Selection {
             (None, None) => self.unread.start..end,
         };
         if let Some(pattern) = &self.grep {
-            return Ok((search::grep(log, span, pattern, size, max_chars)?, end));
+            return Ok((search::grep(log, span, pattern, self.context, size, max_chars)?, end));
         }
         if !self.raw {
-            let keep = if self.lines.is_some_and(LineRange::counts_from_start) { Keep::Start } else { Keep::BothEnds };
-            return Ok((Excerpt::load(log, span, size, max_chars)?.fit(max_chars, keep), end));
+            let keep = if self.lines.is_some_and(LineRange::counts_from_start) {
+                Keep::Start
+            } else if self.lines.is_some() {
+                Keep::BothEnds
+            } else {
+                self.keep
+            };
+            return Ok((Excerpt::load(log, span, size, max_chars, keep)?.fit(max_chars, keep), end));
         }
         let held = log.clamp(span.clone());
         // At least one character, so that paging always moves on.

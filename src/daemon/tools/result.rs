@@ -7,7 +7,8 @@ use tokio::task::JoinSet;
 use crate::api::args::{self, WaitFor};
 use crate::api::{Code, Evidence, Reply, Result, Status};
 use crate::daemon::context::Context;
-use crate::daemon::wait::{Wait, note_reported};
+use crate::daemon::present::note_reported;
+use crate::daemon::wait::Wait;
 
 const MAX_IDS: usize = 500;
 

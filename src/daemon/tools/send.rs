@@ -15,20 +15,21 @@ use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::holder::protocol::{Expect, Input};
 use crate::receipts::{Session, Turn, Work};
 use crate::screen::keys::Key;
-use crate::shell::ledger::Phase;
+use crate::shell::note::{Phase, Role};
 
 pub async fn call(cx: &Context, request: args::Send) -> Result<Reply> {
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?
         .on_output(cx, request.until.as_deref(), request.quiet)?
         .showing(request.max_chars)?;
-    let request = args::Send { enter: request.enter.filter(|enter| !enter), ..request };
+    let request =
+        args::Send { enter: request.enter.filter(|enter| !enter), mark: request.mark.filter(|mark| *mark), ..request };
     let ticket = match retries::claim(cx, request.operation_id.as_deref(), &request, true).await? {
         Claim::Repeat(earlier) => return wait.reply(cx, earlier).await,
         Claim::New(ticket) => ticket,
     };
     let session = cx.session(&request.session_id)?;
-    let handle = match &session.launcher {
-        Some(launcher) => to_agent(cx, ticket, &session, &*cx.daemon.profile(launcher)?, request).await?,
+    let handle = match cx.daemon.profile_of(&session)? {
+        Some(profile) => to_agent(cx, ticket, &session, &profile, request).await?,
         None => to_terminal(cx, ticket, &session, request, &wait).await?,
     };
     wait.reply(cx, handle.into()).await
@@ -47,7 +48,8 @@ async fn to_terminal(
     let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
     let status = sessions::look_alive(&mut link, session).await?;
     let asking = status.waiting.as_ref().map(|waiting| waiting.kind);
-    let nested = status.shell.is_none() || status.notes.last().is_some_and(|note| note.nested && note.end.is_none());
+    let nested = status.shell.is_none()
+        || status.notes.last().is_some_and(|note| note.role == Role::Nested && note.end.is_none());
     let expect = match (asking, request.when_busy.unwrap_or(WhenBusy::Reject)) {
         _ if status.shell == Some(Phase::Prompt) => Some(Expect::ShellPrompt),
         (Some(kind), _) => Some(Expect::Question(kind)),
@@ -62,6 +64,10 @@ async fn to_terminal(
             )));
         }
     };
+    if request.mark.is_some() && status.waiting.as_ref().is_some_and(|waiting| waiting.repl().is_some()) {
+        return Err(Code::InvalidArgument
+            .error("mark is for shells, and this prompt is not a shell's. Send the text without it."));
+    }
     // The same answer twice is two answers.
     ticket.joinable = asking.is_none_or(|kind| kind == InputKind::Prompt);
     let mut session = cx.daemon.store.session(session.terminal)?;
@@ -70,6 +76,10 @@ async fn to_terminal(
     }
     let job = ticket.begin(cx, session, Work::Send).await?;
     Ok(match expect {
+        Some(Expect::Question(InputKind::Prompt)) if request.mark.is_some() => {
+            // The holder's count of events only grows, so it numbers this shell after all before it.
+            job.drive(|job| drivers::terminal::mark_and_type(job, input, status.events, keyboard))
+        }
         Some(expect) => job.drive(|job| drivers::terminal::type_now(job, link, input, expect, keyboard)),
         None => job.drive(|job| drivers::terminal::type_queued(job, input, nested, wait.clone(), cx.presence.clone())),
     })
@@ -109,9 +119,9 @@ async fn to_agent(
     profile: &Profile,
     request: args::Send,
 ) -> Result<Handle> {
-    if request.enter.is_some() || request.until.is_some() || request.quiet.is_some() {
+    if request.enter.or(request.mark).is_some() || request.until.is_some() || request.quiet.is_some() {
         return Err(Code::InvalidArgument.error(
-            "An agent takes whole prompts and its record says when a turn ends. Leave out enter, until and quiet.",
+            "An agent takes whole prompts and its record says when a turn ends. Leave out enter, mark, until and quiet.",
         ));
     }
     if request.when_busy == Some(WhenBusy::Steer) {

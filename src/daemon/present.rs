@@ -1,0 +1,150 @@
+//! Telling a caller where an operation stands.
+
+use std::ops::Range;
+
+use super::context::Context;
+use super::job::Handle;
+use super::wait::Wait;
+use super::{Daemon, off_thread, sessions};
+use crate::api::call::Audience;
+use crate::api::{Evidence, InputKind, Receipt, Result, Shown, Status};
+use crate::output::log::Log;
+use crate::output::{Excerpt, Keep};
+use crate::receipts::{Batch, Output, Session};
+
+const DEFAULT_ANSWER_CHARS: usize = 30_000;
+
+impl Wait {
+    /// The receipt as it stands, and how far into the terminal's log it reports.
+    pub async fn present(
+        &self,
+        cx: &Context,
+        id: &str,
+        handle: &Handle,
+        ended_by: Option<Evidence>,
+    ) -> Result<(Receipt, Option<u64>)> {
+        let (mut receipt, stored, terminal) =
+            handle.read(|operation| (operation.receipt.clone(), operation.output.clone(), operation.terminal));
+        let session = cx.daemon.store.session(terminal)?;
+        let output = match stored {
+            None if !receipt.status.is_final() && session.launcher.is_none() => {
+                self.output_so_far(cx, &session, &receipt).await
+            }
+            stored => stored,
+        };
+        let mut read_to = None;
+        match output {
+            Some(Output::Text(text)) => {
+                let default = if cx.call.audience == Audience::Model { DEFAULT_ANSWER_CHARS } else { usize::MAX };
+                receipt.shown = page(&text, self.offset, self.max_chars.unwrap_or(default));
+            }
+            Some(Output::Terminal { span, mut excerpt, resume_at }) => {
+                if excerpt.needs_reloading_for(self.output_chars(), keep(cx))
+                    && let Ok(longer) = load_excerpt(&cx.daemon, &session, span, self.output_chars(), keep(cx)).await
+                    && longer.dropped_bytes() <= excerpt.dropped_bytes()
+                {
+                    excerpt = longer;
+                }
+                (receipt.shown, read_to) = (excerpt.fit(self.output_chars(), keep(cx)), Some(resume_at));
+            }
+            None => {}
+        }
+        if !receipt.status.ends_wait() {
+            receipt.evidence = ended_by;
+        } else if receipt.status == Status::NeedsInput {
+            receipt.evidence = Some(if session.launcher.is_some() { Evidence::Screen } else { Evidence::Reading });
+        }
+        id.clone_into(&mut receipt.operation_id);
+        receipt.hint = hint(&receipt, session.launcher.is_some());
+        Ok((receipt, read_to))
+    }
+
+    async fn output_so_far(&self, cx: &Context, session: &Session, receipt: &Receipt) -> Option<Output> {
+        let id = &receipt.operation_id;
+        let status = sessions::look(&mut cx.daemon.link(session.terminal, Some(id)), session).await.ok()?.ok()?;
+        let note = status.note(id)?;
+        if let Some(screen) = &status.screen {
+            return Some(Output::Text(screen.trimmed()));
+        }
+        let span = note.output_from?..note.end.as_ref().map_or(status.log_end, |end| end.output_to);
+        let excerpt = load_excerpt(&cx.daemon, session, span.clone(), self.output_chars(), keep(cx)).await.ok()?;
+        Some(Output::Terminal { resume_at: span.end, span, excerpt })
+    }
+}
+
+pub fn keep(cx: &Context) -> Keep {
+    if cx.config.clone().unwrap_or_default().output.reduce { Keep::Relevant } else { Keep::BothEnds }
+}
+
+pub async fn load_excerpt(
+    daemon: &Daemon,
+    session: &Session,
+    span: Range<u64>,
+    max_chars: usize,
+    keep: Keep,
+) -> anyhow::Result<Excerpt> {
+    /// Rendering this much takes less time than handing it to another thread.
+    const SMALL: u64 = 4 << 10;
+    let (folder, size, small) =
+        (daemon.home.terminal(session.terminal).output(), session.size, span.end.saturating_sub(span.start) <= SMALL);
+    let load = move || Excerpt::load(&Log::open(&folder)?, span, size, max_chars, keep);
+    if small { Ok(load()?) } else { off_thread(load).await }
+}
+
+/// Records that the caller is being told: a final receipt is no longer there for a call
+/// without an id to replay, and reads go on after the output that was shown.
+pub async fn note_reported(cx: &Context, handle: &Handle, receipt: &Receipt, read_to: Option<u64>) {
+    let noted = async {
+        let store = &cx.daemon.store;
+        let (request, id, terminal) =
+            handle.read(|operation| (operation.request.clone(), operation.id().to_owned(), operation.terminal));
+        let reports_end = receipt.status.is_final() && store.unreported(&request)? == Some(id);
+        let session = store.session(terminal)?;
+        let cursor = read_to.filter(|cursor| *cursor > session.cursor);
+        if cx.presence.is_gone() || !(reports_end || cursor.is_some()) {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        if reports_end {
+            batch.set_unreported(&request, None);
+        }
+        batch.put_session(&Session { cursor: cursor.unwrap_or(session.cursor), ..session });
+        cx.daemon.save(batch).await
+    };
+    // The receipt is true without this; at worst, it is replayed once more.
+    let _: anyhow::Result<()> = noted.await;
+}
+
+/// `offset` and `max_chars` count characters.
+fn page(text: &str, offset: usize, max_chars: usize) -> Shown {
+    let byte = |text: &str, chars| text.char_indices().nth(chars).map(|(byte, _)| byte);
+    let rest = &text[byte(text, offset).unwrap_or(text.len())..];
+    let end = byte(rest, max_chars);
+    Shown { next_offset: end.map(|_| offset + max_chars), ..Shown::whole(rest[..end.unwrap_or(rest.len())].into()) }
+}
+
+fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
+    let hint = match (receipt.status, receipt.input.as_ref().map(|input| input.kind)) {
+        (Status::Queued | Status::Running, _) => {
+            "Not finished. Wait with op_result and a timeout; do not send it again."
+        }
+        (_, Some(InputKind::Trust)) => {
+            "The prompt is held. If this folder may be trusted, pty_close and launch again with trust: true and a new operation_id."
+        }
+        (_, Some(InputKind::Login)) => "Log in with the vendor's own CLI, then close this session and launch again.",
+        (_, Some(_)) if is_agent => {
+            "Dialogs can only be declined: pty_key C-c. To avoid approvals, launch with a wider access."
+        }
+        (_, Some(InputKind::Prompt)) => {
+            "A program is at its prompt; pty_send now types there. This operation ends when it does."
+        }
+        (_, Some(InputKind::Screen)) => "A full-screen program is open. Use pty_key, and pty_read with screen.",
+        (_, Some(_)) => "Answer with pty_send, or cancel with pty_key C-c.",
+        (Status::NotDelivered, _) => "Nothing was typed. Repeat the call to try again.",
+        (Status::Unknown, _) => "It may or may not have happened. Check its effects before you send it again.",
+        _ if receipt.shown.next_offset.is_some() => "For the rest, call op_result with next_offset as offset.",
+        _ if receipt.shown.omitted_lines.is_some() => "For the omitted lines, use pty_read with lines or grep.",
+        _ => return None,
+    };
+    Some(hint.into())
+}

@@ -1,0 +1,49 @@
+//! Puts off emulating plain output until someone looks, by when most of a flood has scrolled away unseen.
+
+use memchr::memmem;
+
+use super::emulator::Emulator;
+use super::tokens::{self, Token};
+
+/// Bounds memory, and how long a look can take.
+const MAX_BYTES: usize = 256 << 10;
+
+/// Text and colours, which can change nothing but the rows that they land on and the current colour.
+#[derive(Default)]
+pub struct Backlog(Vec<u8>);
+
+fn is_colour(token: Token<'_>) -> bool {
+    matches!(token, Token::Csi([_, b'[', b'0'..=b'9' | b';' | b'm', ..])) && matches!(token, Token::Csi([.., b'm']))
+}
+
+impl Backlog {
+    /// Keeps the token for later if it is plain. Otherwise brings the emulator up to date for it.
+    pub fn defer(&mut self, token: Token<'_>, emulator: &mut Emulator) -> bool {
+        let plain = match token {
+            Token::Text(bytes) | Token::Csi(bytes @ b"\x1b[K") => Some(bytes),
+            Token::Csi(bytes) if is_colour(token) => Some(bytes),
+            _ => None,
+        };
+        if plain.is_none() || self.0.len() > MAX_BYTES {
+            self.catch_up(emulator);
+        }
+        plain.inspect(|bytes| self.0.extend_from_slice(bytes)).is_some()
+    }
+
+    pub fn catch_up(&mut self, emulator: &mut Emulator) {
+        if self.0.is_empty() {
+            return;
+        }
+        // Or a broken last character would look unfinished.
+        self.0.push(0);
+        // One screen of lines takes the cursor to the bottom, and another pushes out all that was there.
+        let lines = 2 * usize::from(emulator.screen().size().0.get());
+        let cut = memmem::rfind_iter(&self.0, b"\r\n").nth(lines).filter(|_| emulator.scrolls_whole());
+        let (unseen, seen) = self.0.split_at(cut.unwrap_or(0));
+        let resets = [&b"\x1b[0m"[..], b"\x1b[m"].map(|reset| memmem::rfind(unseen, reset).unwrap_or(0));
+        let colours = tokens::all(&unseen[resets[0].max(resets[1])..]).filter(|token| is_colour(*token));
+        colours.chain(tokens::all(seen)).for_each(|token| emulator.apply(token));
+        self.0.clear();
+        self.0.shrink_to(if cut.is_some() { usize::MAX } else { 4 << 10 });
+    }
+}

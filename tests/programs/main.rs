@@ -1,0 +1,9 @@
+//! Tests on real shells, REPLs, servers and full-screen programs. Run them with `scripts/test`.
+
+mod logs;
+mod nested;
+mod screens;
+mod servers;
+mod shells;
+#[path = "../support/mod.rs"]
+mod support;
