@@ -28,13 +28,15 @@ pub struct Client {
     caller: Caller,
     /// The terminal last seen under each session name.
     known: Mutex<HashMap<String, Uuid>>,
+    /// The last call's connection, for the next.
+    spare: Mutex<Option<Connection>>,
 }
 
 impl Client {
     pub fn new(home: Home, audience: Audience) -> Self {
         let cwd = std::env::current_dir().ok().map(Into::into);
         let caller = Caller { cwd, umask: process::current_umask(), env: Environment(std::env::vars_os().collect()) };
-        Self { home, audience, caller, known: Mutex::default() }
+        Self { home, audience, caller, known: Mutex::default(), spare: Mutex::default() }
     }
 
     /// Dropping the future ends the wait, not the work.
@@ -67,7 +69,10 @@ impl Client {
             call.waited = if sent { began.elapsed() } else { Duration::ZERO };
             sent = true;
             match self.exchange(&mut connection, &mut call).await {
-                Ok(result) => return result,
+                Ok(result) => {
+                    *self.spare.lock().expect("not poisoned") = Some(connection);
+                    return result;
+                }
                 Err(error) => {
                     short_lives = if connected.elapsed() < SHORT_LIFE { short_lives + 1 } else { 0 };
                     if short_lives == MAX_SHORT_LIVES {
@@ -114,6 +119,9 @@ impl Client {
     }
 
     fn try_connect(&self) -> anyhow::Result<Option<Connection>> {
+        if let Some(spare) = self.spare.lock().expect("not poisoned").take().filter(Connection::is_open) {
+            return Ok(Some(spare));
+        }
         let path = self.home.daemon_socket();
         match socket::connect(&path).and_then(Connection::new) {
             Err(error) if socket::nobody_listens(&error) => Ok(None),

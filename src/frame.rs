@@ -2,6 +2,7 @@
 
 use std::io;
 
+use rustix::net::RecvFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -48,6 +49,12 @@ impl Connection {
         crate::os::socket::require_same_user(&stream)?;
         stream.set_nonblocking(true)?;
         Ok(Self { stream: UnixStream::from_std(stream)?, inbox: Inbox::default() })
+    }
+
+    /// Whether an idle connection is still open. If not, nothing sent on it could have arrived.
+    pub fn is_open(&self) -> bool {
+        rustix::net::recv(&self.stream, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT)
+            == Err(rustix::io::Errno::AGAIN)
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {

@@ -99,6 +99,11 @@ impl Folder {
         self.0.join("profile.toml")
     }
 
+    /// A long command, while the shell runs it.
+    pub fn command(&self) -> PathBuf {
+        self.0.join("command")
+    }
+
     pub fn holder_log(&self) -> PathBuf {
         self.0.join("holder.log")
     }

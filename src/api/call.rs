@@ -1,5 +1,5 @@
-//! What a front end and the daemon say to each other: one [`Request`] a
-//! connection, answered by [`Answer`]s. Hanging up ends the wait, not the work.
+//! What a front end and the daemon say to each other: one [`Request`] at a time
+//! on a connection, answered by [`Answer`]s. Hanging up ends the wait, not the work.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};

@@ -18,8 +18,10 @@ pub const DRIVER_LAG: Duration = Duration::from_secs(3);
 
 pub struct Progress {
     pub operation: Operation,
-    /// The holder's event count that this reflects; `None` until a recovered operation has been looked into.
+    /// The holder's event count that this reflects; `None` until its intent is durable, or a successor has looked into it.
     pub events: Option<u64>,
+    /// Each caller that will be told of the end at once has a clone.
+    listeners: Arc<()>,
 }
 
 /// A view of an operation, live or stored.
@@ -33,6 +35,12 @@ impl Handle {
 
     pub fn status(&self) -> Status {
         self.read(|operation| operation.receipt.status)
+    }
+
+    /// While this is held, the end is stored as already reported, which saves a write before the reply.
+    /// Let go of it without an `await` after the last look at the status.
+    pub fn listen(&self) -> impl Sized + use<> {
+        self.0.borrow().listeners.clone()
     }
 
     pub async fn until(&self, reached: impl Fn(Status) -> bool) {
@@ -67,7 +75,9 @@ impl Daemon {
         if let Some(live) = locked(&self.live).get(id) {
             return Ok(Some(live.clone()));
         }
-        Ok(self.store.operation(id)?.map(|operation| Handle(watch::channel(Progress { operation, events: Some(0) }).1)))
+        Ok(self.store.operation(id)?.map(|operation| {
+            Handle(watch::channel(Progress { operation, events: Some(0), listeners: Arc::default() }).1)
+        }))
     }
 
     pub fn live_operations(&self, terminal: Uuid) -> Vec<Handle> {
@@ -118,9 +128,9 @@ impl Ending {
 }
 
 impl Job {
-    pub fn register(daemon: Arc<Daemon>, operation: Operation, recovered: bool) -> Self {
+    pub fn register(daemon: Arc<Daemon>, operation: Operation) -> Self {
         let (id, terminal) = (operation.id().to_owned(), operation.terminal);
-        let (progress, handle) = watch::channel(Progress { operation, events: (!recovered).then_some(0) });
+        let (progress, handle) = watch::channel(Progress { operation, events: None, listeners: Arc::default() });
         locked(&daemon.live).insert(id.clone(), Handle(handle));
         Self { daemon, id, terminal, progress: Arc::new(progress) }
     }
@@ -188,6 +198,15 @@ impl Job {
         let operation = self.progress.borrow().operation.settled(receipt, ending.output, ending.refused);
         let mut batch = Batch::default();
         batch.put_operation(&operation);
+        let has_listener = || Arc::strong_count(&self.progress.borrow().listeners) > 1;
+        let is_reported =
+            has_listener() && self.daemon.store.unreported(&operation.request)?.as_ref() == Some(&self.id);
+        if is_reported {
+            batch.set_unreported(&operation.request, None);
+            if let Some(Output::Terminal { resume_at, .. }) = operation.output {
+                batch.put_session(&Session { cursor: session.cursor.max(resume_at), ..session.clone() });
+            }
+        }
         let withdrawn = operation.refused.is_some() && session.opened_by == self.id;
         if withdrawn {
             batch.withdraw_session(&Session { closed_at: finished_at, ..session });
@@ -195,6 +214,9 @@ impl Job {
             batch.close_session(&Session { closed_at: finished_at, ..session });
         }
         self.daemon.commit(batch).await?;
+        if is_reported && !has_listener() {
+            self.daemon.store.set_unreported(&operation.request, Some(&self.id))?;
+        }
         if withdrawn && let Err(error) = std::fs::remove_dir_all(self.daemon.home.terminal(self.terminal).0) {
             tracing::debug!(%error, "cannot remove a withdrawn session's folder");
         }

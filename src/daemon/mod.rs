@@ -16,6 +16,7 @@ mod file_watch;
 mod job;
 mod locks;
 mod present;
+mod prompts;
 mod retries;
 mod server;
 mod sessions;
@@ -44,6 +45,7 @@ struct Daemon {
     /// Operations that a driver is working on.
     live: Mutex<HashMap<String, job::Handle>>,
     locks: locks::Locks,
+    prompts: prompts::Prompts,
     registry: Mutex<Option<Arc<Registry>>>,
     preflight: Preflight,
     files: file_watch::FileWatcher,
@@ -63,6 +65,7 @@ impl Daemon {
             store,
             live: Mutex::default(),
             locks: locks::Locks::default(),
+            prompts: prompts::Prompts::default(),
             registry: Mutex::default(),
             preflight: Preflight::default(),
             files: file_watch::FileWatcher::default(),
@@ -70,32 +73,35 @@ impl Daemon {
         }
     }
 
-    /// Stores changes that must outlast a power cut.
+    /// Stores changes so that they outlast a power cut.
     async fn commit(&self, batch: Batch) -> Result<()> {
-        self.write(batch, |store| {
-            store.flush()?;
-            // The intent may now be on disk, so no reply may say that nothing will be typed. A successor finds out.
-            store.sync().inspect_err(|error| {
-                tracing::error!("{error:#}");
-                std::process::exit(1)
-            })
-        })
-        .await
+        self.check_store(|store| store.apply(batch))?;
+        self.persist(true).await
     }
 
-    /// Stores changes that must only outlast this process.
-    async fn save(&self, batch: Batch) -> Result<()> {
-        self.write(batch, Store::flush).await
-    }
-
-    async fn write(&self, batch: Batch, persist: fn(&Store) -> Result<()>) -> Result<()> {
-        let written = async {
-            anyhow::ensure!(!*self.store_failed.borrow(), "an earlier write to the receipt store failed");
-            self.store.apply(batch)?;
-            let store = self.store.clone();
-            tokio::task::spawn_blocking(move || persist(&store)).await?
+    /// Writes out what has been applied: far enough to outlast this process, or if `durably` a power cut.
+    async fn persist(&self, durably: bool) -> Result<()> {
+        let store = self.store.clone();
+        let write = move || {
+            if !durably {
+                return store.flush();
+            }
+            if let Err(error) = store.sync()? {
+                // An intent may now be on disk, so no reply may say that nothing will be typed. A successor finds out.
+                tracing::error!(%error, "cannot sync the receipt store");
+                std::process::exit(1);
+            }
+            Ok(())
         };
-        written.await.inspect_err(|error| {
+        // With no other operation to serve, handing this to a thread would only add two wake-ups.
+        let is_alone = locked(&self.live).len() <= 1;
+        let written = if is_alone { write() } else { tokio::task::spawn_blocking(write).await? };
+        self.check_store(|_| written)
+    }
+
+    fn check_store(&self, step: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+        anyhow::ensure!(!*self.store_failed.borrow(), "an earlier write to the receipt store failed");
+        step(&self.store).inspect_err(|error| {
             tracing::error!("{error:#}");
             self.store_failed.send_replace(true);
         })

@@ -10,7 +10,7 @@ use crate::api::call::Audience;
 use crate::api::{Evidence, InputKind, Receipt, Result, Shown, Status};
 use crate::output::log::Log;
 use crate::output::{Excerpt, Keep};
-use crate::receipts::{Batch, Output, Session};
+use crate::receipts::{Output, Session};
 
 const DEFAULT_ANSWER_CHARS: usize = 30_000;
 
@@ -93,26 +93,22 @@ pub async fn load_excerpt(
 
 /// Records that the caller is being told: a final receipt is no longer there for a call
 /// without an id to replay, and reads go on after the output that was shown.
-pub async fn note_reported(cx: &Context, handle: &Handle, receipt: &Receipt, read_to: Option<u64>) {
-    let noted = async {
+pub fn note_reported(cx: &Context, handle: &Handle, receipt: &Receipt, read_to: Option<u64>) {
+    let noted = || {
         let store = &cx.daemon.store;
         let (request, id, terminal) =
             handle.read(|operation| (operation.request.clone(), operation.id().to_owned(), operation.terminal));
-        let reports_end = receipt.status.is_final() && store.unreported(&request)? == Some(id);
-        let session = store.session(terminal)?;
-        let cursor = read_to.filter(|cursor| *cursor > session.cursor);
-        if cx.presence.is_gone() || !(reports_end || cursor.is_some()) {
-            return Ok(());
+        if receipt.status.is_final() && store.unreported(&request)? == Some(id) {
+            store.set_unreported(&request, None)?;
         }
-        let mut batch = Batch::default();
-        if reports_end {
-            batch.set_unreported(&request, None);
-        }
-        batch.put_session(&Session { cursor: cursor.unwrap_or(session.cursor), ..session });
-        cx.daemon.save(batch).await
+        read_to.map_or(Ok(()), |cursor| store.advance_cursor(terminal, cursor))
     };
     // The receipt is true without this; at worst, it is replayed once more.
-    let _: anyhow::Result<()> = noted.await;
+    if !cx.presence.is_gone()
+        && let Err(error) = noted()
+    {
+        tracing::error!("{error:#}");
+    }
 }
 
 /// `offset` and `max_chars` count characters.

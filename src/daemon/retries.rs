@@ -121,7 +121,7 @@ impl Ticket {
         };
         session.last_operation.clone_from(&self.id);
         let mut batch = Batch::default();
-        batch.put_operation(&operation).set_alias(&self.id, None);
+        batch.set_alias(&self.id, None).put_operation(&operation);
         if session.opened_by == self.id && session.closed_at.is_none() {
             batch.open_session(&session);
         } else {
@@ -131,8 +131,9 @@ impl Ticket {
             batch.set_unreported(&self.request, Some(&self.id));
         }
         // Registered first, so that nobody finds the intent in the store without its job.
-        let job = Job::register(cx.daemon.clone(), operation, false);
+        let job = Job::register(cx.daemon.clone(), operation);
         cx.daemon.commit(batch).await?;
+        job.publish(Status::Queued, None, 0);
         Ok(job)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
@@ -51,12 +51,13 @@ fn serve(home: Home) -> Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let daemon = Arc::new(Daemon::new(home, store));
+        let daemon = Arc::new(Daemon::new(home, store.clone()));
         drivers::recover(&daemon)?;
         process::close_stdout()?;
         tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "serving");
         accept(daemon, UnixListener::from_std(listener)?).await;
-        anyhow::Ok(())
+        // Only what replies have just reported can be unwritten.
+        store.flush()
     })?;
     // Leaving is the same as being killed. The lock goes with the process, no sooner than sled's own.
     std::mem::forget(lock);
@@ -90,7 +91,7 @@ async fn accept(daemon: Arc<Daemon>, listener: UnixListener) {
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted.and_then(|(stream, _)| Connection::new(stream.into_std()?)) {
-                Ok(connection) => drop(tokio::spawn(converse(daemon.clone(), connection, stop.clone()))),
+                Ok(connection) => drop(tokio::spawn(converse(Arc::downgrade(&daemon), connection, stop.clone()))),
                 Err(error) => {
                     tracing::warn!(%error, "connection refused");
                     // Out of descriptors, the listener stays readable.
@@ -105,22 +106,27 @@ async fn accept(daemon: Arc<Daemon>, listener: UnixListener) {
     }
 }
 
-async fn converse(daemon: Arc<Daemon>, mut connection: Connection, stop: Arc<Notify>) {
-    let answer = match connection.receive::<Request>().await {
-        Ok(Request::Call(call)) => answer(daemon, *call, &mut connection).await,
-        Ok(Request::Stop) => {
-            stop.notify_one();
-            // The connection closes with the process, which tells the caller that it has gone.
-            return std::future::pending().await;
-        }
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
-            let error = Code::InvalidArgument.error("The running daemon is from another version of ptyard. Run `ptyard stop`, which leaves the terminals, and repeat the call.");
-            Answer::Done { result: Err(error), terminals: Vec::new() }
-        }
-        Err(_) => return,
-    };
-    // A caller that has gone can fetch the receipt later.
-    let _ = connection.send(&answer).await;
+async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<Notify>) {
+    loop {
+        let (request, Some(daemon)) = (connection.receive::<Request>().await, daemon.upgrade()) else { return };
+        let answer = match request {
+            Ok(Request::Call(call)) => answer(daemon.clone(), *call, &mut connection).await,
+            Ok(Request::Stop) => {
+                stop.notify_one();
+                // The connection closes with the process, which tells the caller that it has gone.
+                return std::future::pending().await;
+            }
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                let error = Code::InvalidArgument.error("The running daemon is from another version of ptyard. Run `ptyard stop`, which leaves the terminals, and repeat the call.");
+                Answer::Done { result: Err(error), terminals: Vec::new() }
+            }
+            Err(_) => return,
+        };
+        // A caller that has gone can fetch the receipt later.
+        let _ = connection.send(&answer).await;
+        // What the reply has reported need not hold it up. A failure here ends the daemon.
+        let _ = daemon.persist(false).await;
+    }
 }
 
 async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection) -> Answer {

@@ -128,7 +128,7 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
             closed_at: Some(jiff::Timestamp::now()),
             ..daemon.store.session(earlier.terminal)?
         });
-        daemon.save(batch).await?;
+        daemon.commit(batch).await?;
     }
     Ok(Naming::Free(Vacancy { name, is_named: requested.is_some(), replaced: Some(earlier.terminal), _lock: lock }))
 }

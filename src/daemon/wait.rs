@@ -150,12 +150,16 @@ impl Wait {
             }
             std::future::pending().await
         };
+        // Only the call that began an operation is sure that no reply has reported it.
+        let listening = repeat.is_none().then(|| handle.listen());
         let evidence = tokio::select! {
             biased;
             () = handle.until(Status::ends_wait) => None,
             evidence = output => Some(evidence),
             () = self.expiry(&cx.presence) => Some(Evidence::Timeout),
         };
+        let was_listening = listening.is_some() && handle.status().is_final();
+        drop(listening);
         if evidence.is_some() && !is_turn {
             // By now its driver is either typing it or giving up; the reply should say which.
             let _ = tokio::time::timeout(DRIVER_LAG, handle.until(|status| status != Status::Queued)).await;
@@ -183,7 +187,10 @@ impl Wait {
         if !note.is_empty() && receipt.status.is_final() {
             receipt.hint = Some(receipt.hint.map_or(note.into(), |hint| format!("{note} {hint}")));
         }
-        note_reported(cx, &handle, &receipt, read_to).await;
+        if was_listening && cx.presence.is_gone() {
+            cx.daemon.store.set_unreported(&handle.read(|operation| operation.request.clone()), Some(&id))?;
+        }
+        note_reported(cx, &handle, &receipt, read_to);
         Ok(Reply::Receipt(Box::new(receipt)))
     }
 }

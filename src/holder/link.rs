@@ -59,6 +59,12 @@ impl Link {
         }
     }
 
+    /// This link for another operation, if its holder is still on the other end.
+    pub fn reused_for(self, operation: &str) -> Option<Self> {
+        let is_open = !self.watching && self.connection.as_ref().is_some_and(Connection::is_open);
+        is_open.then(|| Self { note: Some(operation.into()), ..self })
+    }
+
     pub async fn look(&mut self) -> Result<Status, Gone> {
         Ok(self.ask(Action::Look).await?.status)
     }

@@ -69,6 +69,7 @@ impl Client {
 
     /// A whole request counts even if its sender has since died.
     fn receive<T: serde::de::DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        self.inbox.bytes.reserve(1 << 10);
         let read = self.stream.read_to_end(&mut self.inbox.bytes);
         match (self.inbox.take()?, read) {
             (Some(message), _) => Ok(Some(message)),
@@ -198,7 +199,11 @@ impl Holder {
                 client.answer(&request, &mut self.terminal, refusal, &[]);
                 return Ok(());
             }
-            Action::Look => self.terminal.probe()?,
+            Action::Look => {
+                // What was printed before the caller asked belongs in the answer.
+                self.terminal.read()?;
+                self.terminal.probe()?;
+            }
             action @ Action::Watch { .. } => request.action = action,
             action @ Action::Close { signal } => {
                 request.action = action;

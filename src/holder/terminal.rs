@@ -32,6 +32,10 @@ const MAX_FRAME_TIME: Duration = Duration::from_millis(250);
 pub struct Terminal {
     pub pty: Pty,
     pub typist: Typist,
+    folder: Folder,
+    has_command_file: bool,
+    /// Whether anything has been typed since the last command that its shell may have got instead.
+    may_have_litter: bool,
     program: Pid,
     kind: ProgramKind,
     nonce: String,
@@ -63,6 +67,9 @@ impl Terminal {
         Ok(Self {
             pty,
             typist: Typist::default(),
+            folder: folder.clone(),
+            has_command_file: false,
+            may_have_litter: false,
             program,
             log,
             log_is_failing: false,
@@ -82,11 +89,23 @@ impl Terminal {
 
     /// Takes in a batch of output. Returns whether there was any.
     pub fn read(&mut self) -> io::Result<bool> {
-        let mut batch = Vec::with_capacity(READ_BATCH);
-        match (&self.pty.master).take(READ_BATCH as u64).read_to_end(&mut batch) {
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-            _ if batch.is_empty() => return Ok(false),
-            _ => {}
+        let (mut batch, mut piece) = (Vec::new(), [0; 4 << 10]);
+        let mut tokenizer = std::mem::take(&mut self.tokenizer);
+        // Working on each piece as it comes lets the kernel prepare the next meanwhile.
+        while batch.len() < READ_BATCH {
+            let length = match (&self.pty.master).read(&mut piece) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+                length => length?,
+            };
+            if length == 0 {
+                break;
+            }
+            batch.extend_from_slice(&piece[..length]);
+            tokenizer.feed(&piece[..length], |token, offset| self.take_token(token, offset));
+        }
+        self.tokenizer = tokenizer;
+        if batch.is_empty() {
+            return Ok(false);
         }
         // With a full disk the program must still not be left blocked on its output.
         let logged = self.log.append(&batch);
@@ -94,9 +113,9 @@ impl Terminal {
             tracing::error!(%error, "output is being lost");
         }
         self.log_is_failing = logged.is_err();
-        let mut tokenizer = std::mem::take(&mut self.tokenizer);
-        tokenizer.feed(&batch, |token, offset| self.take_token(token, offset));
-        self.tokenizer = tokenizer;
+        if self.ledger.prompting_shell().is_some() {
+            self.remove_command_file();
+        }
         // Any redraw can change what an agent's rules say.
         self.changes += u64::from(self.is_agent());
         self.stirred();
@@ -106,6 +125,7 @@ impl Terminal {
     fn take_token(&mut self, token: Token<'_>, offset: u64) {
         if let Some(reply) = self.screen.apply(token) {
             self.typist.reply(reply.as_bytes());
+            self.may_have_litter = true;
         }
         match token {
             Token::Text(text) => self.ledger.printed(text, offset),
@@ -216,6 +236,8 @@ impl Terminal {
                 (true, true, None)
             }
             Input::Text { text, submit, pause_ms } => {
+                let by_file = submit.as_ref().and_then(|_| self.hand_over(text));
+                let text = by_file.as_ref().unwrap_or(text);
                 let Ok(keys) = typing::keystrokes(text, submit.is_some(), &self.reader()) else {
                     return Ok(Some(Refusal::LineTooLong));
                 };
@@ -224,10 +246,30 @@ impl Terminal {
                 (submit.is_some() && !self.is_agent(), submit.is_some(), keys.echo)
             }
         };
+        self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
         let typed = Typed { operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
         self.ledger.typed(typed, self.tokenizer.consumed());
         self.stirred();
         self.typist.write(&self.pty.master).map(|()| None)
+    }
+
+    /// Puts a long command in a file, and gives the short one that runs it. If that fails, typing still works.
+    fn hand_over(&mut self, command: &str) -> Option<String> {
+        let (dialect, has_draft) = self.ledger.prompting_shell()?;
+        if has_draft || !self.ledger.shell_is_local() || !typing::is_slow_to_type(dialect, command) {
+            return None;
+        }
+        let file = self.folder.command();
+        self.has_command_file = true;
+        std::fs::write(&file, format!("{command}\n")).ok()?;
+        Some(typing::from_file(dialect, file.to_str()?))
+    }
+
+    fn remove_command_file(&mut self) {
+        if std::mem::take(&mut self.has_command_file) {
+            // It is absent if it could not be written.
+            let _ = std::fs::remove_file(self.folder.command());
+        }
     }
 
     fn discard_input(&mut self) {
@@ -239,7 +281,7 @@ impl Terminal {
 
     fn reader(&self) -> Reader<'_> {
         match self.ledger.prompting_shell() {
-            Some((dialect, has_draft)) => Reader::Shell { dialect, has_draft },
+            Some((dialect, has_draft)) => Reader::Shell { dialect, has_draft, may_have_litter: self.may_have_litter },
             None => Reader::Program {
                 asking: self.waiting.as_ref(),
                 takes_paste: self.screen.modes().bracketed_paste(),
@@ -263,6 +305,7 @@ impl Terminal {
             }
         }
         self.exit_code = exit_code;
+        self.remove_command_file();
         self.discard_input();
         self.ledger.exited(code, self.closed, self.tokenizer.consumed());
         self.stirred();

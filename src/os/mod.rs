@@ -1,5 +1,6 @@
 //! Everything that differs between systems, and the only unsafe code.
 
+pub mod file;
 pub mod process;
 pub mod pty;
 pub mod socket;

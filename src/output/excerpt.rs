@@ -13,9 +13,10 @@ use crate::api::Shown;
 use crate::screen::Size;
 
 /// A receipt keeps this much of its output; the log has the rest.
-const KEPT_BYTES: usize = 256 << 10;
+const KEPT_BYTES: usize = 64 << 10;
 /// Output up to this size is rendered and ranked whole. Of more, only the ends and the failures are.
 const RANKED_BYTES: u64 = 4 << 20;
+const RANKED_LINES: u64 = 50_000;
 /// What a line that says what was left out costs, with its entry in `omitted_ranges`.
 const MARKER_CHARS: usize = 48;
 const MIN_LINE_CHARS: usize = 300;
@@ -61,10 +62,11 @@ impl Excerpt {
             return Ok(Self { lines: part(span)?, places: None, dropped_bytes });
         }
         let mut parts = vec![(span.clone(), 0)];
-        if keep != Keep::Relevant || length > RANKED_BYTES.max(kept_bytes as u64) {
+        let lines = log.line_at(span.end)? - log.line_at(span.start)?;
+        if keep != Keep::Relevant || length > RANKED_BYTES || lines > RANKED_LINES {
             let middle = span.start + window..span.end - window;
             let (found, after) = if keep == Keep::Relevant {
-                search::failures(log, middle.clone(), size, 8 * window)?
+                search::failures(log, middle.clone(), size, 16 * window)?
             } else {
                 (Vec::new(), 0)
             };

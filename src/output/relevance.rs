@@ -68,10 +68,11 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Every failure has one of these. Cheap enough to run over raw output of any size.
+/// Nearly every failure has one of these. Cheap enough to run over raw output of any size.
 pub static FAILURE_HINT: LazyLock<regex::bytes::Regex> = LazyLock::new(|| {
-    let words = "(?i-u:fail|err|fatal|panic|exception|denied|such file|not found|segmentation|undefined)|CRITICAL|SEVERE|ABORTED|CRASHED\
-                 |TIMEOUT|MISMATCH|CONFLICT|Traceback|not ok|dumped|of memory|✗|✖|✘|❌";
+    // Few plain words, spelled out, so that the search can use its vector path.
+    let words = "fail|Fail|FAIL|rror|ERR|atal|FATAL|panic|PANIC|xception|denied|such file|not found|egmentation|ndefined|CRITICAL\
+                 |SEVERE|ABORTED|CRASHED|TIMEOUT|MISMATCH|CONFLICT|Traceback|not ok|dumped|of memory|✗|✖|✘|❌";
     regex::bytes::Regex::new(words).expect("a fixed pattern")
 });
 

@@ -14,7 +14,7 @@ use crate::api::Shown;
 use crate::screen::Size;
 
 /// How much of a log is in memory at once.
-const BLOCK: u64 = 1 << 20;
+const BLOCK: u64 = 256 << 10;
 /// How far back a pattern that spans lines can reach into the output before.
 const OVERLAP: usize = 4 << 10;
 

@@ -1,7 +1,8 @@
 //! The receipt store: operations and sessions in sled.
 //!
-//! Everything is in one tree, so that a [`Batch`] is atomic. Keys start with their [`Table`].
+//! Everything is in one tree, so that a [`Batch`] can be atomic. Keys start with their [`Table`].
 
+mod large;
 mod records;
 
 use std::fs::{self, File};
@@ -13,9 +14,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+use large::LargeValues;
 pub use records::*;
 
 pub const FORMAT: u32 = 1;
+/// sled's default, which is part of its format.
+const SEGMENT_BYTES: u64 = 512 << 10;
+const CANNOT_WRITE: &str = "cannot write to the receipt store";
 
 #[derive(Clone, Copy)]
 enum Table {
@@ -55,11 +60,17 @@ pub struct Store {
     db: sled::Db,
     /// sled's own flush does not survive a power cut; syncing its file does.
     file: Arc<File>,
+    large: Arc<LargeValues>,
     hash_key: [u8; 32],
 }
 
 fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
-    sled::Config::new().path(folder).flush_every_ms(None).cache_capacity(8 << 20).open()
+    sled::Config::new()
+        .path(folder)
+        .flush_every_ms(None)
+        .cache_capacity(8 << 20)
+        .segment_size(SEGMENT_BYTES as usize)
+        .open()
 }
 
 impl Store {
@@ -73,10 +84,10 @@ impl Store {
                 bail!("it has format {format} and this ptyard reads format {FORMAT}, so upgrade ptyard");
             }
             // Opened first, or sled would make a missing file anew, and old ids would run again.
-            let file = Arc::new(File::open(folder.join("db"))?);
+            let file = Arc::new(File::options().write(true).open(folder.join("db"))?);
             let db = open_sled(folder)?;
             let hash_key = db.get("hash-key")?.and_then(|key| key[..].try_into().ok()).context("it is damaged")?;
-            anyhow::Ok(Self { db, file, hash_key })
+            anyhow::Ok(Self { db, file, large: Arc::new(LargeValues::new(folder)), hash_key })
         };
         open().with_context(|| format!("cannot open the receipt store in {}", folder.display()))
     }
@@ -88,7 +99,8 @@ impl Store {
 
     fn get<T: DeserializeOwned>(&self, table: Table, id: impl std::fmt::Display) -> Result<Option<T>> {
         let value = self.db.get(table.key(id)).context("cannot read the receipt store")?;
-        value.map(|json| serde_json::from_slice(&json).context("the receipt store holds a damaged record")).transpose()
+        let parse = |stored: sled::IVec| anyhow::Ok(serde_json::from_slice(&self.large.resolve(&stored)?)?);
+        value.map(parse).transpose().context("the receipt store holds a damaged record")
     }
 
     /// The records in `table` whose ids are the values in `index`.
@@ -106,7 +118,8 @@ impl Store {
     }
 
     pub fn unfinished(&self) -> Result<Vec<Operation>> {
-        self.indexed(Table::Unfinished, Table::Operations)
+        let indexed: Vec<Operation> = self.indexed(Table::Unfinished, Table::Operations)?;
+        Ok(indexed.into_iter().filter(|operation| !operation.receipt.status.is_final()).collect())
     }
 
     pub fn unreported(&self, request: &str) -> Result<Option<String>> {
@@ -133,19 +146,54 @@ impl Store {
         Ok(self.db.size_on_disk()?)
     }
 
+    pub fn set_unreported(&self, request: &str, id: Option<&str>) -> Result<()> {
+        let mut batch = Batch::default();
+        batch.set_unreported(request, id);
+        self.apply(batch)
+    }
+
+    pub fn advance_cursor(&self, terminal: Uuid, cursor: u64) -> Result<()> {
+        let (session, mut batch) = (self.session(terminal)?, Batch::default());
+        if cursor > session.cursor {
+            batch.put_session(&Session { cursor, ..session });
+        }
+        self.apply(batch)
+    }
+
     /// Makes the changes visible. They last only after [`Self::flush`].
     pub fn apply(&self, batch: Batch) -> Result<()> {
-        self.db.apply_batch(batch.0).context("cannot write to the receipt store")
+        let applied = || {
+            let (mut atomic, mut replaced) = (sled::Batch::default(), Vec::new());
+            for (key, value) in batch.changes {
+                replaced.extend(self.db.get(&key)?);
+                match (value.map(|value| self.large.store(value)).transpose()?, batch.is_atomic) {
+                    (Some(value), true) => atomic.insert(key, value),
+                    (None, true) => atomic.remove(key),
+                    (Some(value), false) => drop(self.db.insert(key, value)?),
+                    (None, false) => drop(self.db.remove(key)?),
+                }
+            }
+            if batch.is_atomic {
+                self.db.apply_batch(atomic)?;
+            }
+            replaced.iter().for_each(|stored| self.large.discard(stored));
+            anyhow::Ok(())
+        };
+        applied().context(CANNOT_WRITE)
     }
 
     /// Makes applied changes survive the death of this process. Blocks.
     pub fn flush(&self) -> Result<()> {
-        self.db.flush().map(drop).context("cannot write to the receipt store")
+        self.db.flush().map(drop).context(CANNOT_WRITE)
     }
 
-    /// Makes flushed changes survive a power cut. Blocks.
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync_data().context("cannot sync the receipt store")
+    /// Makes applied changes survive a power cut. Blocks. After the inner error they may or may not survive anything.
+    pub fn sync(&self) -> Result<std::io::Result<()>> {
+        let discarded = self.large.take_discarded();
+        self.flush()?;
+        // A sync is much cheaper if the file's length has not changed. sled reads the zeros as the end of its log.
+        crate::os::file::extend_to_multiple(&self.file, SEGMENT_BYTES);
+        Ok(self.file.sync_data().map(|()| discarded.delete()))
     }
 }
 
@@ -159,6 +207,7 @@ fn create(folder: &Path) -> Result<()> {
     db.insert("hash-key", [Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).as_flattened())?;
     db.flush()?;
     drop(db);
+    fs::create_dir(draft.join(large::FOLDER))?;
     fs::write(draft.join("format"), format!("{FORMAT}\n"))?;
     for entry in fs::read_dir(&draft)? {
         File::open(entry?.path())?.sync_all()?;
@@ -170,9 +219,15 @@ fn create(folder: &Path) -> Result<()> {
     Ok(File::open(folder.join(".."))?.sync_all()?)
 }
 
-/// Changes that are stored together or not at all.
+/// Changes that are stored together.
+///
+/// An atomic batch costs sled a second write, so it is used only where a session or a prompt is at stake.
+/// Otherwise a crash keeps some prefix of the changes: an operation then exists or not, and typed nothing.
 #[derive(Default)]
-pub struct Batch(sled::Batch);
+pub struct Batch {
+    changes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    is_atomic: bool,
+}
 
 impl Batch {
     fn set(
@@ -181,19 +236,21 @@ impl Batch {
         id: impl std::fmt::Display,
         value: Option<&(impl Serialize + ?Sized)>,
     ) -> &mut Self {
-        match value {
-            Some(value) => {
-                self.0.insert(table.key(id), serde_json::to_vec(value).expect("records have only string keys"))
-            }
-            None => self.0.remove(table.key(id)),
-        }
+        let value = value.map(|value| serde_json::to_vec(value).expect("records have only string keys"));
+        self.is_atomic |= matches!(table, Table::Unclosed);
+        self.changes.push((table.key(id), value));
         self
     }
 
+    /// The index is written so that it never lacks an unfinished operation.
     pub fn put_operation(&mut self, operation: &Operation) -> &mut Self {
         let id = operation.id();
-        let unfinished = (!operation.receipt.status.is_final()).then_some(id);
-        self.set(Table::Operations, id, Some(operation)).set(Table::Unfinished, id, unfinished)
+        self.is_atomic |= matches!(operation.work, Work::Turn(_));
+        if operation.receipt.status.is_final() {
+            self.set(Table::Operations, id, Some(operation)).set(Table::Unfinished, id, None::<&str>)
+        } else {
+            self.set(Table::Unfinished, id, Some(id)).set(Table::Operations, id, Some(operation))
+        }
     }
 
     pub fn set_alias(&mut self, id: &str, original: Option<&str>) -> &mut Self {

@@ -40,8 +40,9 @@ impl Backlog {
         let lines = 2 * usize::from(emulator.screen().size().0.get());
         let cut = memmem::rfind_iter(&self.0, b"\r\n").nth(lines).filter(|_| emulator.scrolls_whole());
         let (unseen, seen) = self.0.split_at(cut.unwrap_or(0));
-        let resets = [&b"\x1b[0m"[..], b"\x1b[m"].map(|reset| memmem::rfind(unseen, reset).unwrap_or(0));
-        let colours = tokens::all(&unseen[resets[0].max(resets[1])..]).filter(|token| is_colour(*token));
+        let last_reset = memchr::memrchr_iter(0x1b, unseen)
+            .find(|at| matches!(unseen[*at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]));
+        let colours = tokens::all(&unseen[last_reset.unwrap_or(0)..]).filter(|token| is_colour(*token));
         colours.chain(tokens::all(seen)).for_each(|token| emulator.apply(token));
         self.0.clear();
         self.0.shrink_to(if cut.is_some() { usize::MAX } else { 4 << 10 });

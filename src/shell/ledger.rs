@@ -100,6 +100,11 @@ impl Ledger {
         self.shells.last().filter(|shell| shell.phase == Phase::Prompt).map(|shell| (shell.dialect, shell.has_draft))
     }
 
+    /// Whether the innermost marked shell is the terminal's own program, and so sees our files.
+    pub fn shell_is_local(&self) -> bool {
+        self.shells.last().is_some_and(|shell| shell.number == 0)
+    }
+
     pub fn notes(&self) -> impl DoubleEndedIterator<Item = &Note> {
         self.entries.iter().map(|entry| &entry.note)
     }
@@ -174,7 +179,6 @@ impl Ledger {
     fn end_echo(&mut self) {
         if let (Some(echo), Some(entry)) = (self.echo.take(), self.entries.back_mut()) {
             entry.note.output_from = Some(echo.end);
-            self.changes += 1;
         }
     }
 
@@ -193,7 +197,6 @@ impl Ledger {
 
     /// The latest input's output starts here, or on the next line if its echo has yet to end this one.
     fn line_accepted(&mut self, offset: u64, mid_line: bool) {
-        self.changes += 1;
         if self.notes().next_back().is_some_and(|note| note.end.is_none()) {
             self.echo = Some(Echo::of("", offset));
             if !mid_line {

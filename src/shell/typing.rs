@@ -14,7 +14,7 @@ const LITERAL_NEXT: &str = "\x16";
 
 /// Who will read the text.
 pub enum Reader<'a> {
-    Shell { dialect: Dialect, has_draft: bool },
+    Shell { dialect: Dialect, has_draft: bool, may_have_litter: bool },
     Program { asking: Option<&'a Waiting>, takes_paste: bool, canonical: bool },
 }
 
@@ -42,16 +42,21 @@ fn typed(text: &str, line_limit: bool) -> Result<Keystrokes, LineTooLong> {
 /// `submits` says that Enter follows.
 pub fn keystrokes(text: &str, submits: bool, reader: &Reader<'_>) -> Result<Keystrokes, LineTooLong> {
     match *reader {
-        Reader::Shell { dialect, has_draft } => {
+        Reader::Shell { dialect, has_draft, may_have_litter } => {
             // Replies to a finished program's queries can be left on the line. In bash they can also start a search.
             let clear = match dialect {
-                _ if has_draft => "",
+                _ if has_draft || !may_have_litter => "",
                 Dialect::Bash => "\x07\x15",
                 _ => "\x15",
             };
             let keys = match dialect {
                 Dialect::Sh if has_draft || !submits => typed(text, true)?,
                 Dialect::Sh => Keystrokes { bytes: for_sh(text).replace('\n', "\r"), echo: None },
+                // fish drops a pasted tab.
+                Dialect::Fish if submits && !has_draft && text.contains('\t') => {
+                    let word = quote(text).replace('\t', r"'\t'").replace('\n', r"'\n'");
+                    Keystrokes { bytes: pasted(&format!("eval {word}")), echo: None }
+                }
                 _ => Keystrokes { bytes: pasted(text), echo: None },
             };
             Ok(Keystrokes { bytes: format!("{clear}{}", keys.bytes), ..keys })
@@ -66,6 +71,20 @@ pub fn keystrokes(text: &str, submits: bool, reader: &Reader<'_>) -> Result<Keys
             // Behind a relay such as ssh is another tty, whose mode cannot be seen.
             _ => typed(text, canonical || asking.is_some_and(|asking| !asking.certain)),
         },
+    }
+}
+
+/// Whether a command is better handed over in a file: line editors take microseconds a byte, and fish milliseconds a quote.
+pub fn is_slow_to_type(dialect: Dialect, command: &str) -> bool {
+    command.len() > if dialect == Dialect::Fish { 512 } else { 2048 }
+}
+
+/// The command that runs the text of `file` as if it had been typed.
+pub fn from_file(dialect: Dialect, file: &str) -> String {
+    match dialect {
+        Dialect::Bash | Dialect::Zsh => format!(r#"eval "$(<{})""#, quote(file)),
+        Dialect::Fish => format!("eval (string collect <{})", quote(file)),
+        Dialect::Sh => format!("command . {}", quote(file)),
     }
 }
 

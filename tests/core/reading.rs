@@ -31,6 +31,7 @@ fn reads_continue_from_the_last_read_or_send_and_can_be_repeated() {
     for _ in 0..2 {
         assert_has!(read(&mut client, json!({"cursor": before["cursor"], "raw": true})), {"output": "two\r\n"});
     }
+    assert_has!(read(&mut client, json!({"until": "^seen$", "cursor": 0, "timeout": 0})), {"evidence": "until"});
     assert_error(&read(&mut client, json!({"cursor": 999_999})), "invalid_argument", "past the end");
 }
 

@@ -54,7 +54,7 @@ fn a_killed_holder_makes_its_command_unknown_and_it_is_never_resent() {
     assert_has!(client.finish(call), {"status": "unknown", "reason": "terminal_lost"});
     assert_has!(client.call("pty_send", request), {"status": "unknown", "replayed": true});
     assert_error(&client.send("echo"), "session_exited", "nothing was typed");
-    assert_has!(client.close("sh"), {"outcome": "closed"});
+    assert!(text(&client.close("sh")["message"]).contains("could not be found"));
 }
 
 #[test]

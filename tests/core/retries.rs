@@ -82,7 +82,7 @@ fn without_an_id_an_unheard_run_is_joined_then_replayed_once() {
     assert!(text(&replayed["hint"]).contains("not run again"));
     assert_eq!(yard.read("runs"), "ran\n");
 
-    yard.kill_daemon();
+    yard.cli(&["stop"]);
     assert_has!(client.call("pty_send", send(GATED, Value::Null, 0)), {"status": "running", "replayed": null});
     started.reached();
     assert_eq!(yard.read("runs"), "ran\nran\n");

@@ -146,7 +146,7 @@ fn large_input_arrives_exactly(shell: &str) {
     let yard = Yard::new();
     let mut client = yard.shell_of(shell);
     let line = "\tline with \"quotes\", $signs, !! and 日本語\n";
-    for document in [line.repeat(1300), "x".repeat(5000) + "\n", line.repeat(1_040_000 / line.len())] {
+    for document in [line.repeat(3), line.repeat(1300), "x".repeat(5000) + "\n", line.repeat(1_040_000 / line.len())] {
         let command = if shell == "fish" {
             format!("printf %s '{document}' > copy")
         } else {

@@ -83,6 +83,10 @@ fn prompts_and_answers_arrive_exactly() {
     for prompt in [large.as_str()].iter().chain(&like_commands) {
         assert_has!(client.send_to("c", prompt), {"status": "completed", "output": answer_to(prompt), "altered": null});
     }
+    let image = yard.project.join("dot.gif");
+    std::fs::write(&image, b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;")
+        .unwrap();
+    assert_has!(client.send_to("c", image.to_str().unwrap()), {"output": answer_to(&format!("\u{2800}{}", image.display()))});
     assert_has!(client.send_to("c", "a\x1b[201~\rb"), {"output": answer_to("a\nb")});
 
     let long: String = (0..40_000).map(|line| format!("{line:08} 長い\tanswer é\n")).collect::<String>() + "END";
@@ -212,6 +216,18 @@ fn prompts_queue_behind_a_turn_and_an_interrupt_drops_them() {
     client.call("pty_send", send("four"));
     assert_has!(client.result("four"), {"output": answer_to("four")});
     assert_eq!(model.prompts(), ["one", "two", "three", "four"]);
+}
+
+#[test]
+fn an_interrupt_finds_a_turn_that_has_only_just_been_sent() {
+    let (yard, model) = yard_with_vendors();
+    let mut client = yard.connect();
+    client.call("codex_agent", launch("first", json!({"session_name": "c"})));
+    assert_error(&client.press("c", &["Enter"]), "blocked", "pty_send");
+    model.hold("second");
+    client.call("pty_send", json!({"session_id": "c", "text": "second", "timeout": 0, "operation_id": "second"}));
+    assert_has!(client.press("c", &["C-c"]), {"status": "completed"});
+    assert_has!(client.result("second"), {"status": "interrupted"});
 }
 
 #[test]

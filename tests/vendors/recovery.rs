@@ -64,11 +64,13 @@ fn an_id_replays_through_any_interface_after_the_close_and_refuses_another_promp
     abandon(&yard, &model, &launch("work", json!({"operation_id": "job"})));
     yard.kill_daemon();
     model.release("work");
-    for _ in 0..2 {
-        assert_recovered(&yard.json(&["agent", "codex", "work", "--trust", "--operation-id", "job"]), &model);
-    }
+    let replay = || yard.json(&["agent", "codex", "work", "--trust", "--operation-id", "job"]);
+    let receipt = replay();
+    assert_recovered(&receipt, &model);
     let mut client = yard.connect();
-    assert!(client.sessions().is_empty());
+    // The CLI closes only the sessions that it starts.
+    assert_has!(client.close(text(&receipt["session_id"])), {"outcome": "closed"});
+    assert_recovered(&replay(), &model);
     assert_error(&client.call("codex_agent", launch("other", json!({"operation_id": "job"}))), "conflict", "op_result");
 }
 
@@ -98,4 +100,15 @@ fn a_turn_whose_holder_is_killed_is_reported_as_cut_short_and_not_resent() {
     let receipt = client.call("codex_agent", request);
     assert!(["interrupted", "unknown"].contains(&text(&receipt["status"])) && receipt["replayed"] == true, "{receipt}");
     assert_eq!(model.prompts(), ["work"]);
+}
+
+#[test]
+fn a_turn_outlives_a_mistake_in_its_profile() {
+    let (yard, model) = yard_with_vendors();
+    let request = launch("work", json!({"operation_id": "job"}));
+    abandon(&yard, &model, &request);
+    yard.write(yard.home.join(".ptyard/launchers/codex.toml"), "extends = ");
+    yard.kill_daemon();
+    model.release("work");
+    assert_recovered(&yard.connect().call("codex_agent", request), &model);
 }

@@ -27,7 +27,7 @@ pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
     tracing::info!(operations = unfinished.len(), "recovering");
     for operation in unfinished {
         let work = operation.work.clone();
-        let job = Job::register(daemon.clone(), operation, true);
+        let job = Job::register(daemon.clone(), operation);
         match work {
             Work::Open | Work::Send | Work::Keys => job.drive(terminal::resume),
             Work::Close { signal } => job.drive(move |job| close::drive(job, signal)),

@@ -154,6 +154,9 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
             ));
         };
         if let Some(end) = &note.end {
+            if status.shell == Some(Phase::Prompt) && status.exit_code.is_none() {
+                job.daemon.prompts.left_by(job, link);
+            }
             return ending(job, &status, note, end).await;
         }
         let question = match note.role {

@@ -13,7 +13,7 @@ use crate::holder::protocol::Status;
 use crate::output::log::Log;
 use crate::output::search::{self, LineRange};
 use crate::output::{Excerpt, Keep};
-use crate::receipts::{Batch, Session};
+use crate::receipts::Session;
 use crate::screen::{Size, tokens};
 
 const DEFAULT_CONTEXT: u8 = 2;
@@ -98,11 +98,8 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
             }
         }
     };
-    let stored = cx.daemon.store.session(session.terminal)?;
-    if !shows_screen && !searches && request.cursor.is_none() && cursor > stored.cursor && !cx.presence.is_gone() {
-        let mut batch = Batch::default();
-        batch.put_session(&Session { cursor, ..stored });
-        cx.daemon.save(batch).await?;
+    if !shows_screen && !searches && request.cursor.is_none() && !cx.presence.is_gone() {
+        cx.daemon.store.advance_cursor(session.terminal, cursor)?;
     }
     let (state, input) = sessions::state(&cx.daemon, &session, &seen);
     let hint = match status {

@@ -42,7 +42,7 @@ pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
     let mut receipts = Vec::new();
     for (id, handle) in request.operation_ids.iter().zip(&handles) {
         let (receipt, _) = wait.present(cx, id, handle, timed_out.then_some(Evidence::Timeout)).await?;
-        note_reported(cx, handle, &receipt, None).await;
+        note_reported(cx, handle, &receipt, None);
         receipts.push(receipt);
     }
     Ok(Reply::Results(receipts))

@@ -12,7 +12,7 @@ use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim, Ticket};
 use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
-use crate::holder::protocol::{Expect, Input};
+use crate::holder::protocol::{Expect, Input, Status};
 use crate::receipts::{Session, Turn, Work};
 use crate::screen::keys::Key;
 use crate::shell::note::{Phase, Role};
@@ -45,8 +45,14 @@ async fn to_terminal(
     cx.check_input_size(request.text.len())?;
     let input = terminal_input(&request)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
-    let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
-    let status = sessions::look_alive(&mut link, session).await?;
+    let (link, status) = match cx.daemon.prompts.take(&cx.daemon.store.session(session.terminal)?, &ticket.id) {
+        Some(link) => (link, Status { shell: Some(Phase::Prompt), ..Status::default() }),
+        None => {
+            let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
+            let status = sessions::look_alive(&mut link, session).await?;
+            (link, status)
+        }
+    };
     let asking = status.waiting.as_ref().map(|waiting| waiting.kind);
     let nested = status.shell.is_none()
         || status.notes.last().is_some_and(|note| note.role == Role::Nested && note.end.is_none());

@@ -1,5 +1,6 @@
-# shellcheck shell=bash disable=SC2016
+# shellcheck shell=bash disable=SC2016,SC2034,SC2128,SC2178
 set +H -o emacs
+builtin bind 'set enable-bracketed-paste on'
 __ptyard_count=0 __ptyard_ended=
 
 # Runs first among the prompt hooks, so that their output is not the command's.
@@ -12,22 +13,27 @@ function __ptyard_end {
   return "$code"
 }
 
-# Runs last, and puts back whatever a prompt hook or a sourced file has replaced.
+# Runs last. It is short because bash copies a function to call it.
 function __ptyard_prompt {
-  __ptyard_end "$?" && :
-  __ptyard_ended='' __ptyard_hooked=1
+  local code=$?
+  [[ -n $__ptyard_ended ]] || __ptyard_end "$code" || :
+  __ptyard_ended='' __ptyard_hooked=1 HISTFILE=/dev/null
+  [[ ${PS0-}${PS1-}${PS2-}${PROMPT_COMMAND-} == "${__ptyard_intact-}" ]] || __ptyard_repair
+}
+
+# Puts back whatever a prompt hook or a sourced file has replaced.
+function __ptyard_repair {
   # Should a command remove the hooks, the prompt itself reports the end.
   local end='\[\e]@MARK@;end;$((__ptyard_hooked ? __ptyard_hooked-- * __ptyard_count : ++__ptyard_count));$?\a\]'
-  [[ ${PS1-} == *"$end"* ]] || PS1=$end${PS1-}
   local ready='\[\e]@MARK@;ready\a\]' more='\[\e]@MARK@;more;${__ptyard_count}\a\]' run='\e]@MARK@;run\a'
   local first='{ __ptyard_end && :; } 2>/dev/null'
+  [[ ${PS1-} == *"$end"* ]] || PS1=$end${PS1-}
   [[ ${PS1-} == *"$ready"* ]] || PS1=${PS1-}$ready
   [[ ${PS2-} == *"$more"* ]] || PS2=${PS2-}$more
   [[ ${PS0-} == *"$run"* ]] || PS0=${PS0-}$run
   [[ ${PROMPT_COMMAND-} == "$first"* ]] || PROMPT_COMMAND=$first$'\n'${PROMPT_COMMAND-}
   export -n PS0 PS1 PS2
-  HISTFILE=/dev/null
-  builtin bind 'set enable-bracketed-paste on'
+  __ptyard_intact=$PS0$PS1$PS2$PROMPT_COMMAND
 }
 
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 501)); then

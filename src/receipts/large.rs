@@ -1,0 +1,71 @@
+//! Keeps long records in files of their own, with only a reference in sled.
+//!
+//! sled rewrites a whole page when one record on it changes, and moves a page that has
+//! outgrown its buffer to a file that it never syncs. Small records avoid both.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use uuid::Uuid;
+
+pub const FOLDER: &str = "large";
+/// A page holds about 16 records, and its buffer 512 KiB.
+const MAX_INLINE: usize = 16 << 10;
+/// No JSON starts with this.
+const REFERENCE: &[u8] = b"@";
+
+pub struct LargeValues {
+    folder: PathBuf,
+    discarded: Mutex<Vec<PathBuf>>,
+}
+
+/// Files that are of no use once the changes that replaced them are durable.
+pub struct Discarded(Vec<PathBuf>);
+
+impl LargeValues {
+    pub fn new(store: &Path) -> Self {
+        Self { folder: store.join(FOLDER), discarded: Mutex::default() }
+    }
+
+    /// What to put in sled for `value`. A file is durable before anything refers to it.
+    pub fn store(&self, value: Vec<u8>) -> io::Result<Vec<u8>> {
+        if value.len() <= MAX_INLINE {
+            return Ok(value);
+        }
+        let name = Uuid::new_v4().to_string();
+        let mut file = File::create(self.folder.join(&name))?;
+        file.write_all(&value)?;
+        file.sync_data()?;
+        File::open(&self.folder)?.sync_all()?;
+        Ok([REFERENCE, name.as_bytes()].concat())
+    }
+
+    fn file_of(&self, stored: &[u8]) -> Option<PathBuf> {
+        Some(self.folder.join(str::from_utf8(stored.strip_prefix(REFERENCE)?).ok()?))
+    }
+
+    pub fn resolve<'a>(&self, stored: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
+        self.file_of(stored).map_or(Ok(stored.into()), |file| fs::read(file).map(Cow::from))
+    }
+
+    pub fn discard(&self, stored: &[u8]) {
+        self.discarded.lock().expect("not poisoned").extend(self.file_of(stored));
+    }
+
+    pub fn take_discarded(&self) -> Discarded {
+        Discarded(std::mem::take(&mut self.discarded.lock().expect("not poisoned")))
+    }
+}
+
+impl Discarded {
+    pub fn delete(self) {
+        for file in self.0 {
+            if let Err(error) = fs::remove_file(&file) {
+                tracing::warn!(%error, file = %file.display(), "cannot delete a replaced record");
+            }
+        }
+    }
+}
