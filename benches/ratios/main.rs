@@ -14,13 +14,15 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 10] = [
         ("codex", agents::codex),
         ("claude", agents::claude),
         ("echo", terminals::echo),
         ("open", terminals::open),
         ("handshake", terminals::handshake),
         ("flood", terminals::flood),
+        ("read", terminals::read),
+        ("input", terminals::input),
         ("memory", terminals::memory),
         ("tools", terminals::tool_list),
     ];

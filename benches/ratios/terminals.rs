@@ -141,6 +141,47 @@ pub fn flood() {
     size_row("Peak RSS in those floods, all our processes", megabytes(&yard, &client, "status", "VmHWM:"), " MB", 40.0);
 }
 
+pub fn read() {
+    let yard = Yard::new();
+    let mut client = yard.shell();
+    client.call("pty_open", json!({"session_name": "small"}));
+    let lines = |count: u32| format!("seq -f '%.0f a line of a log, about as long as most of them are' {count}");
+    client.run(&lines(3_400_000));
+    client.send_to("small", &lines(100));
+    let [mut large, mut small, mut search, mut bare]: [Samples; 4] = Default::default();
+    for _ in 0..300 {
+        for (samples, name) in [(&mut large, "sh"), (&mut small, "small")] {
+            let tail = samples.time(|| client.call("pty_read", json!({"session_id": name, "lines": "-50:"})));
+            assert_eq!(text(&tail["output"]).lines().count(), 50);
+        }
+    }
+    ratio_row("The last 50 lines of a 200 MB log, MCP", &large, "the same of a 6 KB log", &small, Some(1.25));
+    let grep = format!("cat {}/terminals/*/output/*.raw | grep -c '^1234567 '", yard.state().display());
+    for _ in 0..5 {
+        let found = search.time(|| client.call("pty_read", json!({"session_id": "sh", "grep": "^1234567 "})));
+        assert!(text(&found["output"]).contains(":1234567 "));
+        bare.time(|| yard.command("sh").args(["-c", &grep]).output().unwrap());
+    }
+    ratio_row("A search of that log, MCP", &search, "`grep`", &bare, None);
+}
+
+pub fn input() {
+    let yard = Yard::new();
+    let mut client = yard.shell();
+    let command = format!("cat > copy <<'EOF'\n{}EOF", "\ta line of a long here-document\n".repeat(32_000));
+    yard.write("script", &command);
+    let [mut long, mut script, mut question, mut echo]: [Samples; 4] = Default::default();
+    for _ in 0..50 {
+        long.time(|| client.run(&command));
+        script.time(|| yard.command("bash").arg("script").output().unwrap());
+        assert_has!(question.time(|| client.send("read -p 'Name? '")), {"status": "needs_input"});
+        client.send("me");
+        echo.time(|| client.run("echo hi"));
+    }
+    ratio_row("A 1 MB here-document, MCP", &long, "the same as a bash script", &script, None);
+    ratio_row("`read -p` to `needs_input`, MCP", &question, "our `echo hi`", &echo, None);
+}
+
 pub fn memory() {
     let yard = Yard::new();
     let mut client = yard.connect();

@@ -20,8 +20,8 @@ const RANKED_LINES: u64 = 50_000;
 /// What a line that says what was left out costs, with its entry in `omitted_ranges`.
 const MARKER_CHARS: usize = 48;
 const MIN_LINE_CHARS: usize = 300;
-/// Output of more lines than this is a log: what it has besides failures gets a third of the budget.
-const LOG_LINES: u64 = 500;
+/// Output of more lines than this, or too long to keep, is a log: what it has besides failures gets a third of the budget.
+const LOG_LINES: usize = 500;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
@@ -64,7 +64,12 @@ impl Excerpt {
         let mut parts = vec![(span.clone(), 0)];
         let lines = log.line_at(span.end)? - log.line_at(span.start)?;
         if keep != Keep::Relevant || length > RANKED_BYTES || lines > RANKED_LINES {
-            let middle = span.start + window..span.end - window;
+            // Cut between lines, or else between frames, where there are any.
+            let (head, tail) = (log.read(span.start..span.start + window)?, log.read(span.end - window..span.end)?);
+            let head_end =
+                memchr::memrchr(b'\n', &head).or(memchr::memrchr(b'\r', &head)).map_or(window, |end| end as u64 + 1);
+            let tail_start = memchr::memchr(b'\n', &tail[..tail.len() / 2]).map_or(0, |end| end as u64 + 1);
+            let middle = span.start + head_end..span.end - window + tail_start;
             let (found, after) = if keep == Keep::Relevant {
                 search::failures(log, middle.clone(), size, 16 * window)?
             } else {
@@ -146,9 +151,13 @@ impl Excerpt {
             _ => (budget / self.lines.len().clamp(1, 16)).max(MIN_LINE_CHARS).min(budget),
         };
         let line_chars = line_chars.saturating_sub(1);
-        let is_log = keep == Keep::Relevant
-            && self.lines.first().zip(self.lines.last()).is_some_and(|(first, last)| last.0 - first.0 > LOG_LINES);
-        let chosen = self.choose(&places, line_chars, budget, if is_log { budget / 3 } else { budget });
+        let is_log = keep == Keep::Relevant && (self.lines.len() > LOG_LINES || self.places.is_some());
+        let chosen = self.choose(
+            &places,
+            line_chars,
+            budget,
+            if is_log && max_chars <= KEPT_BYTES / 4 { budget / 3 } else { budget },
+        );
         Shown { dropped_bytes, ..self.show(&places, &chosen, line_chars) }
     }
 

@@ -1,10 +1,11 @@
 //! The raw output of a terminal, on disk, with a sparse line index.
 //!
-//! The log is a row of segments, each named by the stream offset at which it
-//! starts, so that dropping the oldest output is deleting a file. Beside each
-//! `.raw` is an `.idx` of checkpoints: an offset and the number of newlines before
-//! it, as little-endian `u64`s. The holder writes; the daemon reads the same files.
+//! The log is a row of segments, so that dropping the oldest output is deleting a
+//! file. A checkpoint is a stream offset and the number of newlines before it. Each
+//! `.raw` is named for its first checkpoint, and an `.idx` beside it has the later
+//! ones, as little-endian `u64`s. The holder writes; the daemon reads the same files.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -13,12 +14,25 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 /// Finding a line scans about this much.
-const CHECKPOINT_SPACING: u64 = 32 << 10;
+const CHECKPOINT_SPACING: u64 = 16 << 10;
 /// A full log loses one part in this many at a time.
 const SEGMENTS: u64 = 16;
 
-fn segment_path(folder: &Path, start: u64, extension: &str) -> PathBuf {
-    folder.join(format!("{start:020}.{extension}"))
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Checkpoint {
+    offset: u64,
+    newlines: u64,
+}
+
+impl Checkpoint {
+    fn file(self, folder: &Path, extension: &str) -> PathBuf {
+        folder.join(format!("{:020}-{}.{extension}", self.offset, self.newlines))
+    }
+
+    fn of_segment(name: &str) -> Option<Self> {
+        let (offset, newlines) = name.strip_suffix(".raw")?.split_once('-')?;
+        Some(Self { offset: offset.parse().ok()?, newlines: newlines.parse().ok()? })
+    }
 }
 
 pub fn newlines(bytes: &[u8]) -> u64 {
@@ -29,27 +43,25 @@ pub struct Writer {
     folder: PathBuf,
     segment_bytes: u64,
     /// Where each segment on disk starts; the last is the open one.
-    starts: VecDeque<u64>,
+    starts: VecDeque<Checkpoint>,
     raw: File,
-    index: File,
     last_checkpoint: u64,
-    end: u64,
-    newlines: u64,
+    end: Checkpoint,
 }
 
 impl Writer {
     pub fn create(folder: PathBuf, max_bytes: u64) -> io::Result<Self> {
         fs::create_dir(&folder)?;
-        let (raw, index) = Self::new_segment(&folder, 0, 0)?;
-        let segment_bytes = max_bytes.div_ceil(SEGMENTS);
-        Ok(Self { folder, segment_bytes, starts: [0].into(), raw, index, last_checkpoint: 0, end: 0, newlines: 0 })
-    }
-
-    /// The index comes first, so that a reader never meets a segment without one.
-    fn new_segment(folder: &Path, start: u64, newlines: u64) -> io::Result<(File, File)> {
-        let mut index = File::create(segment_path(folder, start, "idx"))?;
-        index.write_all([start, newlines].map(u64::to_le_bytes).as_flattened())?;
-        Ok((File::create(segment_path(folder, start, "raw"))?, index))
+        let end = Checkpoint::default();
+        let raw = File::create(end.file(&folder, "raw"))?;
+        Ok(Self {
+            folder,
+            segment_bytes: max_bytes.div_ceil(SEGMENTS),
+            starts: [end].into(),
+            raw,
+            last_checkpoint: 0,
+            end,
+        })
     }
 
     /// Offsets advance even if the write fails, so output after a full disk lands where marks expect it.
@@ -57,81 +69,83 @@ impl Writer {
         let mut result = Ok(());
         for piece in bytes.chunks(CHECKPOINT_SPACING.min(self.segment_bytes) as usize) {
             result = result.and(self.write(piece));
-            self.end += piece.len() as u64;
-            self.newlines += newlines(piece);
+            self.end.offset += piece.len() as u64;
+            self.end.newlines += newlines(piece);
         }
         result
     }
 
+    fn start(&self) -> Checkpoint {
+        self.starts[self.starts.len() - 1]
+    }
+
     fn write(&mut self, piece: &[u8]) -> io::Result<()> {
-        let start = |writer: &Self| writer.starts[writer.starts.len() - 1];
-        if self.end + piece.len() as u64 - start(self) > self.segment_bytes {
+        let Checkpoint { offset, newlines } = self.end;
+        if offset + piece.len() as u64 - self.start().offset > self.segment_bytes {
             self.rotate()?;
-        } else if self.end - self.last_checkpoint >= CHECKPOINT_SPACING {
-            self.index.write_all([self.end, self.newlines].map(u64::to_le_bytes).as_flattened())?;
-            self.last_checkpoint = self.end;
+        } else if offset - self.last_checkpoint >= CHECKPOINT_SPACING {
+            let mut index = File::options().create(true).append(true).open(self.start().file(&self.folder, "idx"))?;
+            index.write_all([offset, newlines].map(u64::to_le_bytes).as_flattened())?;
+            self.last_checkpoint = offset;
         }
-        self.raw.write_all_at(piece, self.end - start(self))
+        self.raw.write_all_at(piece, offset - self.start().offset)
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        (self.raw, self.index) = Self::new_segment(&self.folder, self.end, self.newlines)?;
-        self.last_checkpoint = self.end;
+        self.raw = File::create(self.end.file(&self.folder, "raw"))?;
+        self.last_checkpoint = self.end.offset;
         self.starts.push_back(self.end);
         if self.starts.len() as u64 > SEGMENTS
             && let Some(oldest) = self.starts.pop_front()
         {
-            fs::remove_file(segment_path(&self.folder, oldest, "raw"))?;
-            fs::remove_file(segment_path(&self.folder, oldest, "idx"))?;
+            fs::remove_file(oldest.file(&self.folder, "raw"))?;
+            // A short segment has no index.
+            let _ = fs::remove_file(oldest.file(&self.folder, "idx"));
         }
         Ok(())
     }
 }
 
-#[derive(Clone, Copy)]
-struct Checkpoint {
-    offset: u64,
-    newlines: u64,
+struct Segment {
+    start: Checkpoint,
+    end: u64,
+    file: File,
+    /// Read when first needed, so that a long log costs no more to open than a short one.
+    index: OnceCell<Vec<u8>>,
 }
 
-/// The log as it was when opened. Its files stay readable if the writer drops them meanwhile.
+/// The log as it was when opened. Its output stays readable if the writer drops it meanwhile.
 pub struct Log {
-    segments: Vec<(Range<u64>, File)>,
-    checkpoints: Vec<Checkpoint>,
+    folder: PathBuf,
+    segments: Vec<Segment>,
 }
 
 impl Log {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-        let mut starts: Vec<u64> =
-            names.iter().filter_map(|name| name.to_str()?.strip_suffix(".raw")?.parse().ok()).collect();
+        let mut starts: Vec<Checkpoint> =
+            names.iter().filter_map(|name| Checkpoint::of_segment(name.to_str()?)).collect();
         starts.sort_unstable();
-        let mut log = Self { segments: Vec::new(), checkpoints: Vec::new() };
+        let mut segments = Vec::new();
         for start in starts {
-            let files = fs::read(segment_path(folder, start, "idx"))
-                .and_then(|index| Ok((index, File::open(segment_path(folder, start, "raw"))?)));
-            match files {
-                Ok((index, raw)) => {
-                    let numbers: Vec<u64> = index.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-                    log.checkpoints.extend(
-                        numbers.as_chunks().0.iter().map(|&[offset, newlines]| Checkpoint { offset, newlines }),
-                    );
-                    log.segments.push((start..start + raw.metadata()?.len(), raw));
-                }
+            match File::open(start.file(folder, "raw")) {
+                Ok(file) => segments.push(Segment {
+                    start,
+                    end: start.offset + file.metadata()?.len(),
+                    file,
+                    index: OnceCell::new(),
+                }),
                 // Dropped since the listing, and so was everything before it.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    log.segments.clear();
-                    log.checkpoints.clear();
-                }
+                Err(error) if error.kind() == io::ErrorKind::NotFound => segments.clear(),
                 Err(error) => return Err(error),
             }
         }
-        Ok(log)
+        Ok(Self { folder: folder.into(), segments })
     }
 
     /// The offsets that the log still holds.
     pub fn span(&self) -> Range<u64> {
-        self.segments.first().map_or(0, |(first, _)| first.start)..self.segments.last().map_or(0, |(last, _)| last.end)
+        self.segments.first().map_or(0, |first| first.start.offset)..self.segments.last().map_or(0, |last| last.end)
     }
 
     /// The part of `span` that the log holds.
@@ -144,11 +158,11 @@ impl Log {
     pub fn read(&self, span: Range<u64>) -> io::Result<Vec<u8>> {
         let span = self.clamp(span);
         let mut bytes = vec![0; (span.end - span.start) as usize];
-        for (held, file) in &self.segments {
-            let (from, to) = (span.start.max(held.start), span.end.min(held.end));
+        for Segment { start, end, file, .. } in &self.segments {
+            let (from, to) = (span.start.max(start.offset), span.end.min(*end));
             if from < to {
                 let target = &mut bytes[(from - span.start) as usize..(to - span.start) as usize];
-                file.read_exact_at(target, from - held.start)?;
+                file.read_exact_at(target, from - start.offset)?;
             }
         }
         Ok(bytes)
@@ -156,25 +170,33 @@ impl Log {
 
     /// The number, from 1, of the line that holds `offset`.
     pub fn line_at(&self, offset: u64) -> io::Result<u64> {
-        let from = self.last_checkpoint(|checkpoint| checkpoint.offset <= offset);
+        let (from, _) = self.last_checkpoint(|checkpoint| checkpoint.offset <= offset);
         Ok(1 + from.newlines + newlines(&self.read(from.offset..offset)?))
     }
 
     /// Where line `number` starts: the log's start if that line was dropped, its end if there is no such line yet.
     pub fn start_of_line(&self, number: u64) -> io::Result<u64> {
         let newlines_before = number.saturating_sub(1);
-        let from = self.last_checkpoint(|checkpoint| checkpoint.newlines < newlines_before);
+        let (from, next) = self.last_checkpoint(|checkpoint| checkpoint.newlines < newlines_before);
         let Some(to_skip) = newlines_before.checked_sub(from.newlines + 1) else { return Ok(from.offset) };
-        let next = self.checkpoints.iter().map(|checkpoint| checkpoint.offset).find(|offset| *offset > from.offset);
-        let bytes = self.read(from.offset..next.unwrap_or(u64::MAX))?;
+        let bytes = self.read(from.offset..next)?;
         let found = memchr::memchr_iter(b'\n', &bytes).nth(to_skip as usize);
         Ok(from.offset + found.map_or(bytes.len(), |newline| newline + 1) as u64)
     }
 
-    /// The last checkpoint that is `early`, or else the first.
-    fn last_checkpoint(&self, early: impl FnMut(&Checkpoint) -> bool) -> Checkpoint {
-        let found = self.checkpoints.get(self.checkpoints.partition_point(early).saturating_sub(1));
-        found.copied().unwrap_or(Checkpoint { offset: 0, newlines: 0 })
+    /// The last checkpoint that is `early`, or else the first, and the offset of the next.
+    fn last_checkpoint(&self, early: impl Fn(Checkpoint) -> bool) -> (Checkpoint, u64) {
+        let found = self.segments.get(self.segments.partition_point(|segment| early(segment.start)).saturating_sub(1));
+        let Some(segment) = found else { return Default::default() };
+        // Without its index a segment is only slower to search.
+        let index = segment.index.get_or_init(|| fs::read(segment.start.file(&self.folder, "idx")).unwrap_or_default());
+        let entries = index.as_chunks::<8>().0.as_chunks().0;
+        let read = |&[offset, newlines]: &[[u8; 8]; 2]| Checkpoint {
+            offset: u64::from_le_bytes(offset),
+            newlines: u64::from_le_bytes(newlines),
+        };
+        let (before, after) = entries.split_at(entries.partition_point(|entry| early(read(entry))));
+        (before.last().map_or(segment.start, read), after.first().map_or(segment.end, |next| read(next).offset))
     }
 }
 

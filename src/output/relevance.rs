@@ -21,6 +21,8 @@ pub enum Tier {
     RepeatedFailure,
     /// Next to a failure.
     Context,
+    /// A failure whose telltale word is on many lines: one of a flood, or no failure at all.
+    FrequentFailure,
     /// From here on, lines share only a part of the budget.
     Unusual,
     Ends,
@@ -34,7 +36,7 @@ pub struct Rank(pub Tier, pub u32);
 
 impl Rank {
     pub fn is_failure(self) -> bool {
-        matches!(self.0, Tier::Failure | Tier::RepeatedFailure)
+        matches!(self.0, Tier::Failure | Tier::RepeatedFailure | Tier::FrequentFailure)
     }
 }
 
@@ -44,7 +46,10 @@ const NEAR_CONTEXT: usize = 6;
 const HEAD_LINES: usize = 4;
 const TAIL_LINES: usize = 10;
 const SUMMARIES: usize = 4;
-const UNUSUAL_LINES: usize = 12;
+const UNUSUAL_LINES: usize = 20;
+/// A telltale word on more lines than this is frequent, though its first few still count in full.
+const FREQUENT: usize = 25;
+const FIRST_OF_FREQUENT: usize = 3;
 /// A shape seen this often is routine.
 const ROUTINE: u32 = 8;
 /// Only this much of a line's start is looked at for its shape.
@@ -61,7 +66,7 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
         | \b(?i-u:error|fatal|failure|failed|panic|exception)(\[[a-zA-Z0-9]*\]|\x20[A-Z]+[0-9]+)?:(\x20|$)
         | \b[A-Z][a-zA-Z]*(Error|Exception)(:|$|\x20\[) | ^Traceback | ^Exception\x20in | panicked\x20at | ^npm\x20error
         | ^\x20*not\x20ok\b | ^E\x20\x20 | ^\x20+[0-9]+\)\x20 | [✗✖✘❌] | ^\x20*[×●]\x20 | \*\*\*\x20?(\[|Failed)
-        | \b[1-9][0-9]*\x20(failed|failing|failures?|errors?)\b | \x20(?i-u:failed|failure)[.!]?$
+        | \b[1-9][0-9]*\x20(failed|failing|failures?|errors?)\b | \x20(?i-u:failed)[.!]?$ | ^[\#\x20]*(Failed|Failure)\b
         | (?i-u:\[\x20*(error|fatal|fail|failed)\x20*\] | level"?[=:]\x20?"?(error|fatal) | segmentation\x20fault | core\x20dumped
             | assertion\x20failed | undefined\x20(reference|symbol) | command\x20not\x20found | no\x20such\x20file
             | permission\x20denied | out\x20of\x20memory)"#,
@@ -139,8 +144,20 @@ pub fn rank(lines: &[&str]) -> Vec<Rank> {
     };
     let mut kinds = HashSet::new();
     let failures: Vec<usize> = (0..lines.len()).filter(|index| is_failure(lines[*index])).collect();
+    let mut by_word: HashMap<String, Vec<usize>> = HashMap::new();
+    for &index in &failures {
+        let word = FAILURE.find(lines[index]).map_or("", |word| word.as_str());
+        by_word.entry(word.replace(|character: char| !character.is_alphabetic(), "")).or_default().push(index);
+    }
+    let frequent =
+        by_word.values().filter(|found| found.len() > FREQUENT).flat_map(|found| &found[FIRST_OF_FREQUENT..]);
+    let frequent: HashSet<usize> = frequent.copied().collect();
     for &index in &failures {
         let is_first = kinds.insert(shapes[index]);
+        if frequent.contains(&index) {
+            raise(index, Tier::FrequentFailure, usize::from(!is_first));
+            continue;
+        }
         raise(index, if is_first { Tier::Failure } else { Tier::RepeatedFailure }, 0);
         // Even among routine lines, the one after a failure is often its message.
         let after = (index + 1..lines.len())
@@ -160,8 +177,7 @@ pub fn rank(lines: &[&str]) -> Vec<Rank> {
         (0..lines.len()).rev().filter(|index| SUMMARY.is_match(lines[*index]) && !PASS.is_match(lines[*index]));
     summaries.take(SUMMARIES).enumerate().for_each(|(order, index)| raise(index, Tier::Summary, order));
 
-    let mut seen = HashSet::new();
-    let rare = (0..lines.len()).filter(|index| counts[&shapes[*index]] < ROUTINE && seen.insert(shapes[*index]));
+    let rare = (0..lines.len()).filter(|index| counts[&shapes[*index]] < ROUTINE);
     let candidates = rare.filter(|index| {
         failures.binary_search(index).is_err() && !lines[*index].trim().is_empty() && !PASS.is_match(lines[*index])
     });

@@ -97,6 +97,8 @@ struct Scrolled {
     row_numbers: VecDeque<u64>,
     /// The number for a row that no log line began on.
     last_number: u64,
+    /// The log lines so far that have moved to other rows.
+    redrawing: Vec<u64>,
     capture: BasicFormattedCaptureState,
 }
 
@@ -110,8 +112,12 @@ impl vt100::Callbacks for Scrolled {
         let mut formatted = String::new();
         row.write_formatted_basic(&mut formatted, &mut self.capture).expect("a string takes any write");
         let text = basic_formatted_to_plain(formatted.trim_start_matches('\n'));
+        // Progress libraries end a line by padding it to the margin, and may print a whole log without a newline.
+        let is_padded = |number, text: &str| text.ends_with("  ") && self.redrawing.binary_search(&number).is_ok();
         match self.lines.last_mut() {
-            Some(Line(_, wrapped)) if !formatted.starts_with('\n') => wrapped.extend(text),
+            Some(Line(number, wrapped)) if !formatted.starts_with('\n') && !is_padded(*number, wrapped) => {
+                wrapped.extend(text)
+            }
             _ => self.lines.push(Line(self.last_number, text.collect())),
         }
     }
@@ -123,6 +129,9 @@ fn emulate<'a>(pieces: impl Iterator<Item = (u64, &'a [u8])>, size: Size) -> Vec
     let row_numbers = vec![0; size.rows.get().into()].into();
     let mut emulator = Emulator::new(size, Scrolled { row_numbers, last_number, ..Scrolled::default() });
     for (number, piece) in pieces {
+        if tokens::all(piece).any(reaches_other_lines) {
+            emulator.parser.callbacks_mut().redrawing.push(number);
+        }
         if !emulator.screen().alternate_screen() {
             let row = emulator.screen().cursor_position().0;
             emulator.parser.callbacks_mut().row_numbers[row.into()] = number;
@@ -166,6 +175,12 @@ mod tests {
         assert_eq!(text("a\tb\r\n 10%\r 50%\r100%\r\n\r\x1b[K\r\ndone\r\n"), "a\tb\n100%\n\ndone");
         assert_eq!(text("a\tb\r\none 1\r\ntwo 1\r\n\x1b[2Aone 2\r\ntwo 2\r\n"), "a\tb\none 2\ntwo 2");
         assert_eq!(text("before\r\n\x1b[?1049hfull\r\nscreen\x1b[?1049lafter\r\n"), "before\nafter");
+    }
+
+    #[test]
+    fn lines_that_a_progress_bar_pads_to_the_margin_stay_apart() {
+        let bar = format!("{:20}{:20}\r\x1b[1A", "bar", "more");
+        assert_eq!(text(&format!("{bar}{:20}{bar}{:20}{:20}{:20}", "one", "two", "", "")), "one\ntwo");
     }
 
     proptest! {

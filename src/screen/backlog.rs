@@ -34,11 +34,17 @@ impl Backlog {
         if self.0.is_empty() {
             return;
         }
+        // One screen of rows takes the cursor to the bottom, and another pushes out all that was there.
+        let (rows, cols) = emulator.screen().size();
+        let (rows, cols) = (2 * usize::from(rows.get()) + 1, usize::from(cols.get()));
+        // In one endless line of narrow characters, whole rows can go.
+        let is_one_line = || self.0.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
+        let whole_rows =
+            || self.0.len().checked_sub(rows * cols).filter(|_| is_one_line()).map(|spare| spare / cols * cols);
+        let cut =
+            memmem::rfind_iter(&self.0, b"\r\n").nth(rows).or_else(whole_rows).filter(|_| emulator.scrolls_whole());
         // Or a broken last character would look unfinished.
         self.0.push(0);
-        // One screen of lines takes the cursor to the bottom, and another pushes out all that was there.
-        let lines = 2 * usize::from(emulator.screen().size().0.get());
-        let cut = memmem::rfind_iter(&self.0, b"\r\n").nth(lines).filter(|_| emulator.scrolls_whole());
         let (unseen, seen) = self.0.split_at(cut.unwrap_or(0));
         let last_reset = memchr::memrchr_iter(0x1b, unseen)
             .find(|at| matches!(unseen[*at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]));

@@ -56,7 +56,7 @@ impl<C: vt100::Callbacks> Emulator<C> {
 
     /// Whether enough lines of text would push everything that is now on screen off it.
     pub fn scrolls_whole(&self) -> bool {
-        !self.has_region[usize::from(self.screen().alternate_screen())]
+        !self.modes.no_wrap && !self.has_region[usize::from(self.screen().alternate_screen())]
     }
 
     pub fn apply(&mut self, token: Token<'_>) {
@@ -81,6 +81,8 @@ impl<C: vt100::Callbacks> Emulator<C> {
                 self.has_region[usize::from(self.screen().alternate_screen())] = !whole;
                 self.parser.process(sequence);
             }
+            // Programs repeat a character within a row; a few bytes must not become screens of text.
+            [b'[', count @ .., b'b'] if count.len() > 3 => self.parser.process(b"\x1b[999b"),
             b"c" | b"[!p" => {
                 self.modes = Modes::default();
                 self.parser.process(sequence);

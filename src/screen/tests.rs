@@ -73,7 +73,7 @@ proptest! {
 
     #[test]
     fn skipping_what_has_scrolled_off_changes_nothing(
-        parts in prop::collection::vec((tricky_output(), "(([a-z日\t\r]{0,20}|\x1b\\[(0|1|2|31|44|)m|\x1b\\[K){0,3}\r?\n){0,30}"), 1..3),
+        parts in prop::collection::vec((tricky_output(), "(([a-z日\t\r]{0,20}|\x1b\\[(0|1|2|31|44|)m|\x1b\\[K){0,3}\r?\n){0,30}|\x1b\\[0C[a-z ]{100,300}"), 1..3),
         rows in 2..6u16,
     ) {
         let output: Vec<u8> = parts.into_iter().flat_map(|(tricky, log)| [tricky, log.into_bytes()].concat()).collect();

@@ -71,3 +71,29 @@ fn a_full_log_drops_its_oldest_part_and_says_so() {
         .filter(|path| path.extension().is_some_and(|extension| extension == "raw"));
     assert!(raw.map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 1 << 20);
 }
+
+#[test]
+fn endless_output_is_bounded_and_can_be_interrupted() {
+    let yard = Yard::new().with_env("PTYARD_MAX_LOG_BYTES", 4 << 20);
+    let mut client = yard.shell();
+    client.call("pty_open", json!({"session_name": "other"}));
+    for flood in ["yes", "tr '\\0' x < /dev/zero", "cat /dev/urandom"] {
+        let start = read(&mut client, json!({"screen": true}))["cursor"].as_u64().unwrap();
+        let running = client.call("pty_send", json!({"session_id": "sh", "text": flood, "timeout": 0}));
+        while read(&mut client, json!({"screen": true, "timeout": 100}))["cursor"].as_u64() < Some(start + (12 << 20)) {
+            assert_has!(client.send_to("other", "echo hi"), {"output": "hi"});
+        }
+        client.press("sh", &["C-c"]);
+        let receipt = client.result(running["operation_id"].clone());
+        assert_has!(receipt, {"status": "completed", "exit_code": 130});
+        assert!(receipt["dropped_bytes"].is_u64() && text(&receipt["output"]).chars().count() <= 6000, "{receipt}");
+        assert_eq!(client.run("echo usable"), "usable");
+    }
+    for holder in yard.processes("holder") {
+        let status = yard.read(format!("/proc/{holder}/status"));
+        let kilobytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next()?.parse::<u32>().ok());
+        assert!(kilobytes.unwrap() < 6000, "{status}");
+    }
+}

@@ -164,6 +164,11 @@ fn other_programs_run_in_terminals_of_their_own() {
     assert_has!(client.result("short"), {"status": "completed", "evidence": "exit", "exit_code": 3, "output": "oops"});
     assert_has!(client.call("pty_read", json!({"session_id": opened["session_id"], "cursor": 0})), {"state": "exited", "exit_code": 3, "output": "oops"});
 
+    for _ in 0..30 {
+        let opened = client.call("pty_open", json!({"command": "bash", "args": ["-c", "printf oops >&2; exit 9"]}));
+        assert_has!(client.result(opened["operation_id"].clone()), {"exit_code": 9, "output": "oops"});
+    }
+
     let repl = "while read -rp 'calc> ' sum; do echo $((sum)); done";
     client.call(
         "pty_open",

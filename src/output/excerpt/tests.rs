@@ -66,6 +66,17 @@ fn an_odd_line_is_kept_whatever_its_words() {
 }
 
 #[test]
+fn a_frequent_false_alarm_does_not_crowd_out_a_failure() {
+    let mut lines = routine(3000);
+    let name = |index: usize| {
+        (0..4).map(|place| char::from(b'a' + (index / 26usize.pow(place) % 26) as u8)).collect::<String>()
+    };
+    (0..3000).step_by(10).for_each(|index| lines[index] = format!("retries when {} has failed", name(index)));
+    lines.splice(2500..2500, ["unit_x ... FAILED", "    got: 7"].map(String::from));
+    assert!(reduced(&lines).contains("unit_x ... FAILED\n    got: 7"));
+}
+
+#[test]
 fn failures_that_do_not_fit_are_counted() {
     for count in [3000, 300_000] {
         let mut lines = routine(count);
