@@ -110,13 +110,18 @@ impl Turn {
         }
     }
 
+    /// Whether there is evidence that the agent has started on the prompt.
+    pub fn is_under_way(&self) -> bool {
+        self.accepted || (!self.has_record && self.seen_working)
+    }
+
     /// `None` while the turn goes on. Look at the agent before reading the record, so that the record is the newer.
     pub fn verdict(&mut self, agent: Agent) -> Option<Verdict> {
         use Status::{Failed, Interrupted, Unknown};
         if let Some(ending) = &self.ending {
             return Verdict::of(ending);
         }
-        let under_way = self.accepted || (!self.has_record && self.seen_working);
+        let under_way = self.is_under_way();
         let (exit, screen) = (Some(Evidence::Exit), Some(Evidence::Screen));
         let (state, since, reacted, key_pressed) = match agent {
             Agent::Alive { state, since, reacted, key_pressed } => (state, since, reacted, key_pressed),

@@ -20,6 +20,8 @@ pub struct Progress {
     pub operation: Operation,
     /// The holder's event count that this reflects; `None` until its intent is durable, or a successor has looked into it.
     pub events: Option<u64>,
+    /// For a turn, whether the agent has started on it.
+    is_under_way: bool,
     /// Each caller that will be told of the end at once has a clone.
     listeners: Arc<()>,
 }
@@ -35,6 +37,10 @@ impl Handle {
 
     pub fn status(&self) -> Status {
         self.read(|operation| operation.receipt.status)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.0.borrow().is_under_way
     }
 
     /// While this is held, the end is stored as already reported, which saves a write before the reply.
@@ -75,8 +81,11 @@ impl Daemon {
         if let Some(live) = locked(&self.live).get(id) {
             return Ok(Some(live.clone()));
         }
-        Ok(self.store.operation(id)?.map(|operation| {
-            Handle(watch::channel(Progress { operation, events: Some(0), listeners: Arc::default() }).1)
+        Ok(self.store.finished(id)?.map(|operation| {
+            Handle(
+                watch::channel(Progress { operation, events: Some(0), is_under_way: false, listeners: Arc::default() })
+                    .1,
+            )
         }))
     }
 
@@ -130,7 +139,8 @@ impl Ending {
 impl Job {
     pub fn register(daemon: Arc<Daemon>, operation: Operation) -> Self {
         let (id, terminal) = (operation.id().to_owned(), operation.terminal);
-        let (progress, handle) = watch::channel(Progress { operation, events: None, listeners: Arc::default() });
+        let (progress, handle) =
+            watch::channel(Progress { operation, events: None, is_under_way: false, listeners: Arc::default() });
         locked(&daemon.live).insert(id.clone(), Handle(handle));
         Self { daemon, id, terminal, progress: Arc::new(progress) }
     }
@@ -177,6 +187,11 @@ impl Job {
             (receipt.status, receipt.input, progress.events) = (status, input, Some(events));
             changed
         });
+    }
+
+    pub fn set_under_way(&self, is_under_way: bool) {
+        self.progress
+            .send_if_modified(|progress| std::mem::replace(&mut progress.is_under_way, is_under_way) != is_under_way);
     }
 
     /// Durably notes that the operation's input is about to be typed.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::protocol::{Action, Refusal, Request, Response, Start, Status};
+use super::protocol::{Action, Expect, Refusal, Request, Response, Start, Status};
 use super::teardown::{self, Teardown};
 use super::terminal::Terminal;
 use crate::frame::{self, Inbox};
@@ -20,6 +20,9 @@ use crate::os::{process, socket};
 /// soon after any activity, then less and less often.
 const FIRST_PROBE: Duration = Duration::from_millis(1);
 const SLOWEST_PROBE: Duration = Duration::from_millis(500);
+
+/// The answer to a command's write waits this long, so that a quick command's end can come with it.
+const QUICK_COMMAND: Duration = Duration::from_millis(2);
 
 /// Serves the terminal in `folder` until its processes are gone. Stdin is the listening socket.
 pub fn run(folder: Folder) -> Result<()> {
@@ -58,13 +61,15 @@ struct Client {
     outbox: Vec<u8>,
     /// A request whose answer is not ready.
     parked: Option<Request>,
+    /// When to answer it regardless.
+    due: Option<Instant>,
 }
 
 impl Client {
     fn new(stream: UnixStream) -> io::Result<Self> {
         socket::require_same_user(&stream)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None })
+        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None, due: None })
     }
 
     /// A whole request counts even if its sender has since died.
@@ -79,6 +84,7 @@ impl Client {
     }
 
     fn answer(&mut self, request: &Request, terminal: &mut Terminal, refusal: Option<Refusal>, survivors: &[i32]) {
+        self.due = None;
         let status = terminal
             .status(|operation| request.all_notes || request.note.as_deref() == Some(operation), request.screen);
         self.outbox
@@ -158,8 +164,11 @@ impl Holder {
         ];
         fds.extend(self.clients.iter().map(|client| PollFd::new(&client.stream, readable(!client.outbox.is_empty()))));
         let recheck = self.teardown.as_ref().map(|_| Instant::now() + teardown::RECHECK);
-        let due =
-            [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck].into_iter().flatten().min();
+        let due = [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck]
+            .into_iter()
+            .chain(self.clients.iter().map(|client| client.due))
+            .flatten()
+            .min();
         let timeout = due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
         match rustix::event::poll(&mut fds, timeout.as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
@@ -195,15 +204,19 @@ impl Holder {
         }
         match std::mem::replace(&mut request.action, Action::Look) {
             Action::Write(write) => {
-                let refusal = self.terminal.write(write)?;
-                client.answer(&request, &mut self.terminal, refusal, &[]);
-                return Ok(());
+                let is_command = matches!(write.expect, Expect::ShellPrompt);
+                match self.terminal.write(write)? {
+                    None if is_command => {
+                        request.action = Action::Watch { events: self.terminal.events(), log_end: None };
+                        client.due = Some(Instant::now() + QUICK_COMMAND);
+                    }
+                    refusal => {
+                        client.answer(&request, &mut self.terminal, refusal, &[]);
+                        return Ok(());
+                    }
+                }
             }
-            Action::Look => {
-                // What was printed before the caller asked belongs in the answer.
-                self.terminal.read()?;
-                self.terminal.probe()?;
-            }
+            Action::Look => self.terminal.catch_up()?,
             action @ Action::Watch { .. } => request.action = action,
             action @ Action::Close { signal } => {
                 request.action = action;
@@ -228,7 +241,8 @@ impl Holder {
             _ => !terminal.is_settling,
         };
         self.clients.retain_mut(|client| {
-            if let Some(request) = client.parked.take_if(|request| ready(request, terminal)) {
+            let is_due = client.due.is_some_and(|due| due <= Instant::now());
+            if let Some(request) = client.parked.take_if(|request| is_due || ready(request, terminal)) {
                 client.answer(&request, terminal, None, survivors.unwrap_or_default());
             }
             client.flush().is_ok()

@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions};
 
 use super::protocol::{self, Expect, Input, ProgramKind, Refusal, Start, Status, Write};
@@ -19,6 +20,7 @@ use crate::screen::keys::Key;
 use crate::screen::tokens::{Token, Tokenizer};
 use crate::shell::ledger::{Ledger, SETTLING, Typed};
 use crate::shell::marks;
+use crate::shell::note::Phase;
 use crate::shell::typing::{self, Reader};
 use crate::shell::waiting::{self, Scene, Waiting};
 
@@ -28,6 +30,8 @@ const READ_BATCH: usize = 64 << 10;
 const FINAL_BATCHES: usize = 32;
 /// A program that never says its frame is finished is not waited for any longer.
 const MAX_FRAME_TIME: Duration = Duration::from_millis(250);
+/// Nor is a prompt that takes longer than this.
+const MAX_PROMPT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Terminal {
     pub pty: Pty,
@@ -50,6 +54,8 @@ pub struct Terminal {
     /// Changes other than the ledger's.
     changes: u64,
     pub last_activity: Instant,
+    /// When the last mark arrived.
+    marked_at: Instant,
     exit_code: Option<i32>,
     /// Whether a close began while the program was alive.
     closed: bool,
@@ -82,6 +88,7 @@ impl Terminal {
             is_settling: false,
             changes: 0,
             last_activity: Instant::now(),
+            marked_at: Instant::now(),
             exit_code: None,
             closed: false,
         })
@@ -113,7 +120,7 @@ impl Terminal {
             tracing::error!(%error, "output is being lost");
         }
         self.log_is_failing = logged.is_err();
-        if self.ledger.prompting_shell().is_some() {
+        if self.ledger.shell_is_local() && matches!(self.ledger.phase(), Some(Phase::Prompting | Phase::Prompt)) {
             self.remove_command_file();
         }
         // Any redraw can change what an agent's rules say.
@@ -132,7 +139,10 @@ impl Terminal {
             Token::Csi(b"\x1b[?2004h") => self.ledger.editor_started(offset),
             Token::Csi(b"\x1b[?2004l") => self.ledger.editor_stopped(offset),
             Token::Osc(command) => {
-                marks::parse(command, &self.nonce).into_iter().for_each(|mark| self.ledger.marked(mark, offset));
+                if let Some(mark) = marks::parse(command, &self.nonce) {
+                    self.marked_at = Instant::now();
+                    self.ledger.marked(mark, offset);
+                }
             }
             _ => {}
         }
@@ -142,7 +152,7 @@ impl Terminal {
         self.kind == ProgramKind::Agent
     }
 
-    fn events(&self) -> u64 {
+    pub fn events(&self) -> u64 {
         self.changes + self.ledger.changes
     }
 
@@ -201,12 +211,28 @@ impl Terminal {
         Ok(())
     }
 
+    /// Takes in what has happened by now, and a prompt that is being drawn: that shell is not busy.
+    pub fn catch_up(&mut self) -> io::Result<()> {
+        self.read()?;
+        while self.ledger.phase() == Some(Phase::Prompting) && !self.has_exited() {
+            let Some(left) = MAX_PROMPT_TIME.checked_sub(self.marked_at.elapsed()) else { break };
+            // An interrupted or failed wait only means looking again.
+            let _ = rustix::event::poll(
+                &mut [PollFd::new(&self.pty.master, PollFlags::IN)],
+                left.min(SETTLING).try_into().ok().as_ref(),
+            );
+            self.read()?;
+            self.typist.write(&self.pty.master)?;
+            self.probe()?;
+        }
+        self.probe()
+    }
+
     pub fn write(&mut self, write: Write) -> io::Result<Option<Refusal>> {
         if self.ledger.notes().any(|note| note.operation == write.operation) {
             return Ok(None);
         }
-        self.read()?;
-        self.probe()?;
+        self.catch_up()?;
         if self.exit_code.is_some() || self.closed {
             return Ok(Some(Refusal::Exited));
         }
@@ -247,7 +273,9 @@ impl Terminal {
             }
         };
         self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
-        let typed = Typed { operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
+        let is_set_up = matches!(write.input, Input::Script(_));
+        let typed =
+            Typed { is_set_up, operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
         self.ledger.typed(typed, self.tokenizer.consumed());
         self.stirred();
         self.typist.write(&self.pty.master).map(|()| None)

@@ -95,8 +95,9 @@ pub fn descendants() -> Vec<Descendant> {
     found
 }
 
+/// A process that is being reaped shows its group as -1.
 fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok()?)
+    Pid::from_raw(text.parse().ok().filter(|pid| *pid > 0)?)
 }
 
 fn threads(pid: Pid) -> Vec<PathBuf> {

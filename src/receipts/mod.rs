@@ -24,9 +24,9 @@ const CANNOT_WRITE: &str = "cannot write to the receipt store";
 
 #[derive(Clone, Copy)]
 enum Table {
-    /// Id to [`Operation`].
+    /// Id to an [`Operation`] that is final.
     Operations,
-    /// The ids of operations that are not final.
+    /// Id to one that is not. It outranks a final one, which can only be an earlier attempt.
     Unfinished,
     /// An id given to a call that rejoined a session, to the id that opened it.
     Aliases,
@@ -99,17 +99,19 @@ impl Store {
 
     fn get<T: DeserializeOwned>(&self, table: Table, id: impl std::fmt::Display) -> Result<Option<T>> {
         let value = self.db.get(table.key(id)).context("cannot read the receipt store")?;
-        let parse = |stored: sled::IVec| anyhow::Ok(serde_json::from_slice(&self.large.resolve(&stored)?)?);
-        value.map(parse).transpose().context("the receipt store holds a damaged record")
+        value.map(|stored| self.parse(&stored)).transpose()
     }
 
-    /// The records in `table` whose ids are the values in `index`.
-    fn indexed<T: DeserializeOwned>(&self, index: Table, table: Table) -> Result<Vec<T>> {
-        let record = |id: sled::Result<sled::IVec>| self.get(table, serde_json::from_slice::<String>(&id?)?);
-        self.db.scan_prefix(index.key("")).values().filter_map(|id| record(id).transpose()).collect()
+    fn parse<T: DeserializeOwned>(&self, stored: &[u8]) -> Result<T> {
+        let parsed = || anyhow::Ok(serde_json::from_slice(&self.large.resolve(stored)?)?);
+        parsed().context("the receipt store holds a damaged record")
     }
 
-    pub fn operation(&self, id: &str) -> Result<Option<Operation>> {
+    fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
+        self.db.scan_prefix(table.key("")).values().map(|stored| self.parse(&stored?)).collect()
+    }
+
+    pub fn finished(&self, id: &str) -> Result<Option<Operation>> {
         self.get(Table::Operations, id)
     }
 
@@ -118,8 +120,7 @@ impl Store {
     }
 
     pub fn unfinished(&self) -> Result<Vec<Operation>> {
-        let indexed: Vec<Operation> = self.indexed(Table::Unfinished, Table::Operations)?;
-        Ok(indexed.into_iter().filter(|operation| !operation.receipt.status.is_final()).collect())
+        self.all(Table::Unfinished)
     }
 
     pub fn unreported(&self, request: &str) -> Result<Option<String>> {
@@ -135,7 +136,7 @@ impl Store {
     }
 
     pub fn unclosed_sessions(&self) -> Result<Vec<Session>> {
-        self.indexed(Table::Unclosed, Table::Sessions)
+        self.all(Table::Unclosed)?.into_iter().map(|terminal| self.session(terminal)).collect()
     }
 
     pub fn count_unclosed(&self) -> usize {
@@ -165,7 +166,12 @@ impl Store {
         let applied = || {
             let (mut atomic, mut replaced) = (sled::Batch::default(), Vec::new());
             for (key, value) in batch.changes {
-                replaced.extend(self.db.get(&key)?);
+                let stored = self.db.get(&key)?;
+                // sled copies a page for every change, even one that changes nothing.
+                if !batch.is_atomic && stored.as_deref() == value.as_deref() {
+                    continue;
+                }
+                replaced.extend(stored);
                 match (value.map(|value| self.large.store(value)).transpose()?, batch.is_atomic) {
                     (Some(value), true) => atomic.insert(key, value),
                     (None, true) => atomic.remove(key),
@@ -222,7 +228,7 @@ fn create(folder: &Path) -> Result<()> {
 /// Changes that are stored together.
 ///
 /// An atomic batch costs sled a second write, so it is used only where a session or a prompt is at stake.
-/// Otherwise a crash keeps some prefix of the changes: an operation then exists or not, and typed nothing.
+/// Otherwise a crash keeps some prefix of the changes, which nobody has acted on or been told of.
 #[derive(Default)]
 pub struct Batch {
     changes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
@@ -242,14 +248,13 @@ impl Batch {
         self
     }
 
-    /// The index is written so that it never lacks an unfinished operation.
     pub fn put_operation(&mut self, operation: &Operation) -> &mut Self {
         let id = operation.id();
         self.is_atomic |= matches!(operation.work, Work::Turn(_));
         if operation.receipt.status.is_final() {
             self.set(Table::Operations, id, Some(operation)).set(Table::Unfinished, id, None::<&str>)
         } else {
-            self.set(Table::Unfinished, id, Some(id)).set(Table::Operations, id, Some(operation))
+            self.set(Table::Unfinished, id, Some(operation))
         }
     }
 

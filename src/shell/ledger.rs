@@ -59,6 +59,7 @@ pub struct Typed {
     pub operation: String,
     /// Whether it is text followed by Enter.
     pub is_line: bool,
+    pub is_set_up: bool,
     pub has_enter: bool,
     pub echo: Option<String>,
     pub asked: Option<Waiting>,
@@ -135,6 +136,7 @@ impl Ledger {
         });
         let shell = self.shells.last_mut().filter(|shell| shell.phase == Phase::Prompt);
         let role = match (&shell, typed.asked.as_ref().map(|asked| asked.kind)) {
+            _ if typed.is_set_up => Role::SetUp,
             _ if !typed.is_line => Role::Keys,
             (Some(_), _) => Role::Command,
             (None, Some(InputKind::Prompt)) => Role::Nested,
@@ -233,8 +235,17 @@ impl Ledger {
                 shell.count = count;
                 shell.cycle.ended =
                     Some(End { exit_code: Some(exit_code), oddity, ..End::at(offset, Some(Evidence::Mark)) });
+                shell.phase = if shell.phase == Phase::Starting { Phase::Starting } else { Phase::Prompting };
+                let end = shell.cycle.ended.clone();
                 // Whatever was nested in its command has gone.
                 self.shells.truncate(index + 1);
+                // A command that nothing was typed into need not wait for a slow prompt.
+                if has_command && is_innermost {
+                    self.end_echo();
+                    self.end_notes(|entry| {
+                        end.clone().filter(|_| entry.note.role == Role::Command && entry.depth == index + 1)
+                    });
+                }
             }
             MarkKind::Ready if is_innermost => self.prompted(offset),
             _ => {}
@@ -254,7 +265,7 @@ impl Ledger {
         });
         // The line that set it up ends with its first prompt.
         let depth = self.shells.len();
-        if let Some(entry) = self.entries.back_mut().filter(|entry| entry.note.role == Role::Nested) {
+        if let Some(entry) = self.entries.back_mut().filter(|entry| entry.note.role == Role::SetUp) {
             entry.depth = depth;
         }
     }
@@ -264,6 +275,11 @@ impl Ledger {
         let Some(end) = self.shells.last_mut().and_then(|shell| shell.cycle.ended.take()) else { return };
         self.end_echo();
         let (end, depth) = (End { resume_at: offset, ..end }, self.shells.len());
+        let ended_early = self.entries.back_mut().and_then(|entry| entry.note.end.as_mut());
+        ended_early
+            .into_iter()
+            .filter(|early| early.output_to == end.output_to)
+            .for_each(|early| early.resume_at = offset);
         let (mut has_steered, mut is_latest) = (false, true);
         self.end_notes(|entry| {
             // Its exit code is the command's, and that of the last thing typed into the command.
@@ -405,7 +421,8 @@ impl Ledger {
 impl Shell {
     /// Notes that it has taken its line. Returns whether that is news.
     fn accept(&mut self) -> bool {
-        let is_news = self.phase != Phase::Starting && !std::mem::replace(&mut self.cycle.accepted, true);
+        let is_news =
+            matches!(self.phase, Phase::Prompt | Phase::Busy) && !std::mem::replace(&mut self.cycle.accepted, true);
         if is_news {
             (self.phase, self.has_draft) = (Phase::Busy, false);
         }

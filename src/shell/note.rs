@@ -10,6 +10,8 @@ pub enum Phase {
     Starting,
     Prompt,
     Busy,
+    /// A command has ended, and the prompt is being drawn.
+    Prompting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +26,8 @@ pub enum Role {
     Answer,
     /// A line typed while nothing asked for one. The command may read it, or the shell after it.
     Steered,
+    /// The lines that give a nested shell marks; over at its first marked prompt.
+    SetUp,
     /// Keys, or text without Enter; over once they have been read.
     Keys,
 }

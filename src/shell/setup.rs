@@ -84,16 +84,20 @@ pub fn at_start(
     Ok(true)
 }
 
-/// One line that sets marks up in whichever of our shells it is typed into, as the terminal's shell number `shell`.
-pub fn nested(nonce: &str, shell: u64) -> String {
-    let script = |dialect| {
-        let script = hooks(dialect, nonce, shell, |_| "cat".into());
-        let code: Vec<&str> =
-            script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-        quote(&code.join("\n"))
-    };
-    let known = [("BASH", Dialect::Bash), ("ZSH", Dialect::Zsh), ("FISH", Dialect::Fish)];
-    let branches = known.map(|(name, dialect)| format!(r#"test -n "${name}_VERSION" && eval {}; "#, script(dialect)));
-    // The leading space keeps it out of most histories.
-    format!(r#" {}test -n "$BASH_VERSION$ZSH_VERSION$FISH_VERSION" || eval {}"#, branches.concat(), script(Dialect::Sh))
+/// A line that any of our shells answers with something for [`dialect_in`]. The space keeps it out of most histories.
+pub const WHICH_SHELL: &str = r#" echo "ptyard":"$BASH_VERSION":"$ZSH_VERSION":"$FISH_VERSION":"#;
+
+pub fn dialect_in(answer: &str) -> Option<Dialect> {
+    let versions: Vec<&str> = answer.lines().find_map(|line| line.trim().strip_prefix("ptyard:"))?.split(':').collect();
+    let known =
+        [Dialect::Bash, Dialect::Zsh, Dialect::Fish].into_iter().zip(versions).find(|(_, version)| !version.is_empty());
+    Some(known.map_or(Dialect::Sh, |(dialect, _)| dialect))
+}
+
+/// Lines to type that set marks up in a running shell, as the terminal's shell number `shell`.
+pub fn nested(dialect: Dialect, nonce: &str, shell: u64) -> String {
+    let script = hooks(dialect, nonce, shell, |_| "cat".into());
+    let code: Vec<&str> =
+        script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    format!(" {}", code.join("\n"))
 }

@@ -236,3 +236,14 @@ fn a_name_is_rejoined_or_conflicts() {
     assert_eq!(first.sessions().len(), 1);
     assert_eq!(first.run("echo ${kept-new}"), "new");
 }
+
+#[test]
+fn a_slow_prompt_delays_neither_a_receipt_nor_makes_the_shell_busy() {
+    let yard = Yard::new();
+    let (mut client, gate) = (yard.shell(), yard.gate("gate"));
+    client.run("PROMPT_COMMAND='[[ -v slow ]] && unset slow && read < gate'");
+    assert_eq!(client.run("slow=1; echo first"), "first");
+    let next = client.begin("pty_send", json!({"session_id": "sh", "text": "echo second"}));
+    gate.open();
+    assert_has!(client.finish(next), {"status": "completed", "output": "second"});
+}

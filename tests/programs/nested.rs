@@ -179,8 +179,8 @@ fn assert_marks_work_in(yard: &Yard, command: &str) {
     assert_eq!(client.run(&format!("echo {} | wc -c", "x".repeat(5000))), "5001");
     assert_has!(assert_outlasts_silence(&mut client, &gate, "cat gate"), {"exit_code": 0});
     assert_has!(client.result(held.clone()), {"status": "needs_input"});
-    let set_ups = client.call("pty_read", json!({"session_id": "sh", "grep": "FISH_VERSION\" [|]", "context": 0}));
-    assert!(text(&set_ups["output"]).lines().count() <= 2, "{set_ups}");
+    let set_ups = client.call("pty_read", json!({"session_id": "sh", "grep": "^ptyard:", "context": 0}));
+    assert!(text(&set_ups["output"]).lines().count() == 1, "{set_ups}");
     leave(&mut client, held, "exit 5", 5);
 }
 
@@ -208,4 +208,14 @@ fn asking_for_marks_in_something_else_does_not_send_the_text() {
     let refused =
         client.call("pty_send", json!({"session_id": "sh", "text": "open('made', 'w')", "mark": true, "timeout": 100}));
     assert!(refused["error"]["code"] == "invalid_argument" && !yard.project.join("made").exists(), "{refused}");
+}
+
+#[test]
+fn marks_are_not_set_up_in_a_program_that_only_looks_like_a_shell() {
+    let yard = Yard::new();
+    let mut client = yard.shell();
+    enter(&mut client, "while read -rp '$ ' line; do echo \"$line\" >> heard; done");
+    let refused = client.call("pty_send", json!({"session_id": "sh", "text": "secret", "mark": true, "timeout": 100}));
+    assert_has!(refused, {"status": "failed", "reason": "not_a_shell"});
+    assert_eq!(yard.read("heard").lines().count(), 1);
 }

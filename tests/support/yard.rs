@@ -161,6 +161,11 @@ impl Yard {
 
 impl Drop for Yard {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let output = self.stored(|path| path.extension().is_some_and(|extension| extension == "raw"));
+            println!("logs:\n{}", self.stored(|path| path.extension().is_some_and(|extension| extension == "log")));
+            println!("last output: {:?}", &output[output.floor_char_boundary(output.len().saturating_sub(2000))..]);
+        }
         self.cli(&["stop", "--all"]);
     }
 }

@@ -187,6 +187,7 @@ async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -> Re
         if let Some(verdict) = turn.verdict(agent) {
             break verdict;
         }
+        job.set_under_way(turn.is_under_way());
         observer.publish(job, Status::Running);
         match source.as_ref().map(|(watch, _)| &watch.changed) {
             None => observer.next().await,

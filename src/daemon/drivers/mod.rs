@@ -6,6 +6,7 @@
 pub mod agent;
 pub mod agent_keys;
 pub mod close;
+pub mod nested_shell;
 pub mod observer;
 pub mod terminal;
 

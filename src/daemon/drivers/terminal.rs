@@ -16,16 +16,12 @@ use crate::holder::{Gone, Link};
 use crate::output::Keep;
 use crate::receipts::Output;
 use crate::shell::note::{End, Note, Oddity, Phase, Role};
-use crate::shell::setup;
 use crate::shell::typing::MAX_CANONICAL_LINE;
 
 /// Keys count as pressed after this long, even if nothing shows that they were read.
 pub const KEY_EFFECT: Duration = Duration::from_secs(1);
 
-/// Time for a few round trips to a distant shell.
-const SET_UP_PATIENCE: Duration = Duration::from_secs(10);
-
-type Seen = Result<protocol::Status, Gone>;
+pub type Seen = Result<protocol::Status, Gone>;
 
 /// Types `input` now, if the terminal is still as expected.
 pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, keyboard: Guard) -> Result<Ending> {
@@ -37,34 +33,6 @@ pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, ke
         Ok(seen) => follow(&job, link, seen).await,
         Err(error) => Ok(Ending::refused(error)),
     }
-}
-
-/// Sets up marks in the shell that is at its prompt, then types `input` there.
-pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) -> Result<Ending> {
-    // A note of its own, so that a successor does not take the set-up for the command.
-    let operation = format!("{}\0mark", job.id);
-    let mut link = job.daemon.link(job.terminal, Some(&operation));
-    let text = setup::nested(&job.session()?.nonce, shell);
-    let set_up = Write { operation, input: Input::Script(text), expect: Expect::Question(InputKind::Prompt) };
-    let mut seen = match write(&job, &mut link, set_up).await? {
-        Ok(seen) => seen,
-        Err(error) => return Ok(Ending::refused(error)),
-    };
-    let give_up = tokio::time::Instant::now() + SET_UP_PATIENCE;
-    while let Some(status) =
-        seen.as_ref().ok().filter(|status| status.shell != Some(Phase::Prompt) && status.exit_code.is_none())
-    {
-        match tokio::time::timeout_at(give_up, link.watch(status, false)).await {
-            Ok(latest) => seen = latest,
-            Err(_) => break,
-        }
-    }
-    if seen.is_ok_and(|status| status.shell == Some(Phase::Prompt)) {
-        let link = job.link();
-        return type_now(job, link, input, Expect::ShellPrompt, keyboard).await;
-    }
-    let message = "The set-up for marks was typed, but no bash, zsh, fish or sh answered it, so the text was not. Look with pty_read, and send it without mark.";
-    Ok(Ending::because(Status::Failed, "not_a_shell", message))
 }
 
 /// Types `input` at the next prompt of whatever is at work now, but only while the call waits.
@@ -114,7 +82,7 @@ async fn next_prompt(link: &mut Link, nested: bool) -> Option<Expect> {
 }
 
 /// The inner error means that nothing was typed.
-async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<Seen>> {
+pub async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<Seen>> {
     Ok(match link.write(write).await {
         Ok((status, None)) => Ok(Ok(status)),
         Err(gone) => Ok(Err(gone)),
@@ -154,7 +122,7 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
             ));
         };
         if let Some(end) = &note.end {
-            if status.shell == Some(Phase::Prompt) && status.exit_code.is_none() {
+            if matches!(status.shell, Some(Phase::Prompt | Phase::Prompting)) && note.role == Role::Command {
                 job.daemon.prompts.left_by(job, link);
             }
             return ending(job, &status, note, end).await;

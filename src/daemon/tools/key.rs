@@ -9,6 +9,7 @@ use crate::api::{Code, Reply, Result, args};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
 use crate::daemon::drivers::observer::{Observer, REDRAW};
+use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
 use crate::daemon::sessions;
@@ -59,14 +60,13 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
 async fn agreeing_screen(cx: &Context, session: &Session, profile: &Arc<Profile>) -> Result<Snapshot> {
     let mut observer = Observer::new(cx.daemon.link(session.terminal, None), profile.clone()).await;
     loop {
-        let has_turn = cx
-            .daemon
-            .live_operations(session.terminal)
-            .iter()
-            .any(|live| live.read(|live| matches!(live.work, Work::Turn(_))));
+        let mut turns = cx.daemon.live_operations(session.terminal);
+        turns.retain(|live| live.read(|live| matches!(live.work, Work::Turn(_))));
+        let has_turn = !turns.is_empty();
         let lags = match observer.state {
             None | Some(State::Idle | State::Draft) => has_turn,
-            Some(State::Working) => !has_turn,
+            // An agent says that it is working a moment before it can be interrupted.
+            Some(State::Working) => !turns.iter().any(Handle::is_under_way),
             Some(state) => state == State::Blocked,
         };
         if !lags || observer.alive().is_none() || (!has_turn && cx.began.elapsed() > REDRAW) {

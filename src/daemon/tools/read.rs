@@ -57,7 +57,10 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
     let mut link = cx.daemon.link(session.terminal, None);
     link.screen = shows_screen;
     let mut seen = sessions::look(&mut link, &session).await?;
-    let from = request.cursor.unwrap_or(session.cursor);
+    // A command can be reported before the prompt after it is drawn. That prompt is no news.
+    let last_end = seen.as_ref().ok().and_then(|status| status.notes.last()?.end.as_ref());
+    let unread = last_end.filter(|end| end.output_to == session.cursor).map_or(session.cursor, |end| end.resume_at);
+    let from = request.cursor.unwrap_or(unread);
     let mut evidence = None;
     if let Ok(status) = &seen {
         if from > status.log_end {

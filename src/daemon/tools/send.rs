@@ -84,7 +84,7 @@ async fn to_terminal(
     Ok(match expect {
         Some(Expect::Question(InputKind::Prompt)) if request.mark.is_some() => {
             // The holder's count of events only grows, so it numbers this shell after all before it.
-            job.drive(|job| drivers::terminal::mark_and_type(job, input, status.events, keyboard))
+            job.drive(|job| drivers::nested_shell::mark_and_type(job, input, status.events, keyboard))
         }
         Some(expect) => job.drive(|job| drivers::terminal::type_now(job, link, input, expect, keyboard)),
         None => job.drive(|job| drivers::terminal::type_queued(job, input, nested, wait.clone(), cx.presence.clone())),

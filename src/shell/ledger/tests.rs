@@ -38,7 +38,10 @@ impl Stage {
     fn send(&mut self, line: &str, asked: Option<Waiting>) {
         let echo = asked.is_some().then(|| line.into());
         let offset = self.next();
-        self.ledger.typed(Typed { operation: line.into(), is_line: true, has_enter: true, echo, asked }, offset);
+        self.ledger.typed(
+            Typed { operation: line.into(), is_line: true, is_set_up: line == "set-up", has_enter: true, echo, asked },
+            offset,
+        );
     }
 
     fn print(&mut self, text: &str) {

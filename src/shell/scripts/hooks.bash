@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2034,SC2128,SC2178
+# shellcheck shell=bash disable=SC2016,SC2034,SC2128,SC2178,SC2319
 set +H -o emacs
 builtin bind 'set enable-bracketed-paste on'
 __ptyard_count=0 __ptyard_ended=
