@@ -136,17 +136,29 @@ fn emulate<'a>(pieces: impl Iterator<Item = (u64, &'a [u8])>, size: Size) -> Vec
             let row = emulator.screen().cursor_position().0;
             emulator.parser.callbacks_mut().row_numbers[row.into()] = number;
         }
-        tokens::all(piece).for_each(|token| emulator.apply(token));
+        for token in tokens::all(piece) {
+            // What a `clear` wipes was still printed, and may be the failure that someone looks for.
+            if token == Token::Csi(b"\x1b[2J") && !emulator.screen().alternate_screen() {
+                let (row, col) = emulator.screen().cursor_position();
+                scroll_out(&mut emulator);
+                emulator.parser.process(format!("\x1b[{};{}H", row + 1, col + 1).as_bytes());
+                emulator.parser.callbacks_mut().row_numbers[row.into()] = number;
+            }
+            emulator.apply(token);
+        }
     }
-    // Scroll the whole primary screen out, through the same path as the rows before it.
-    emulator.parser.process(format!("\x1b[?47l\x1b[m\x1b[r\x1b[{}H", size.rows).as_bytes());
-    emulator.parser.process(&vec![b'\n'; size.rows.get().into()]);
+    emulator.parser.process(b"\x1b[?47l");
+    scroll_out(&mut emulator);
     let mut lines = std::mem::take(&mut emulator.parser.callbacks_mut().lines);
-    for Line(_, text) in &mut lines {
-        text.truncate(text.trim_end().len());
-    }
-    while lines.pop_if(|Line(_, text)| text.is_empty()).is_some() {}
+    lines.iter_mut().for_each(|Line(_, text)| text.truncate(text.trim_end().len()));
     lines
+}
+
+/// Collects what is on the screen, through the same path as the rows before it.
+fn scroll_out(emulator: &mut Emulator<Scrolled>) {
+    let rows = emulator.screen().size().0;
+    emulator.parser.process(format!("\x1b[m\x1b[r\x1b[{rows}H{}", "\n".repeat(rows.get().into())).as_bytes());
+    while emulator.parser.callbacks_mut().lines.pop_if(|Line(_, text)| text.trim_end().is_empty()).is_some() {}
 }
 
 #[cfg(test)]
@@ -175,6 +187,11 @@ mod tests {
         assert_eq!(text("a\tb\r\n 10%\r 50%\r100%\r\n\r\x1b[K\r\ndone\r\n"), "a\tb\n100%\n\ndone");
         assert_eq!(text("a\tb\r\none 1\r\ntwo 1\r\n\x1b[2Aone 2\r\ntwo 2\r\n"), "a\tb\none 2\ntwo 2");
         assert_eq!(text("before\r\n\x1b[?1049hfull\r\nscreen\x1b[?1049lafter\r\n"), "before\nafter");
+    }
+
+    #[test]
+    fn what_was_cleared_is_kept() {
+        assert_eq!(text("FAILED\r\n\x1b[H\x1b[2J\x1b[3Jafter\r\n"), "FAILED\nafter");
     }
 
     #[test]

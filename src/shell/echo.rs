@@ -12,6 +12,8 @@ pub struct Echo {
     line: Vec<u8>,
     /// The offset after the last line that was an echo.
     pub end: u64,
+    /// Whether a whole line of it has been seen.
+    pub has_begun: bool,
 }
 
 /// Wrapping and tab stops change only spacing, so that is left out of the comparison.
@@ -25,7 +27,7 @@ impl Echo {
             let line: Vec<u8> = visible(line.as_bytes()).collect();
             line[line.len().saturating_sub(TAIL)..].to_vec()
         };
-        Self { expected: text.split('\n').map(tail).collect(), line: Vec::new(), end: typed_at }
+        Self { expected: text.split('\n').map(tail).collect(), line: Vec::new(), end: typed_at, has_begun: false }
     }
 
     /// Takes text that ends at offset `end`. Returns whether the echo is over.
@@ -42,7 +44,7 @@ impl Echo {
                 if !self.expected.pop_front().is_some_and(echoed) {
                     return true;
                 }
-                self.end = offset;
+                (self.end, self.has_begun) = (offset, true);
                 if self.expected.is_empty() {
                     return true;
                 }

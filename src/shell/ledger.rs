@@ -160,7 +160,7 @@ impl Ledger {
             operation: typed.operation,
             role,
             typed_at: at,
-            output_from: (role == Role::Keys).then_some(at),
+            output_from: (role != Role::Command && self.echo.is_none()).then_some(at),
             end: None,
         };
         self.entries.push_back(Entry { note, depth: self.shells.len(), asked: typed.asked });
@@ -223,7 +223,7 @@ impl Ledger {
                     self.line_accepted(offset, false);
                 }
             }
-            MarkKind::More { count } if count == shell.count && has_command && is_innermost => {
+            MarkKind::More { count } if count >= shell.count && has_command && is_innermost => {
                 shell.cycle.unfinished = true;
             }
             MarkKind::End { count, exit_code } if count > shell.count => {
@@ -345,7 +345,8 @@ impl Ledger {
         // A program that only polls may just have passed our input on, as ssh does; its echo shows that it arrived.
         let unaccepted = self.shells.last().is_some_and(|shell| shell.phase == Phase::Busy && !shell.cycle.accepted)
             && self.notes().next_back().is_some_and(|note| note.role == Role::Command && note.output_from.is_none());
-        if !certain && waiting.kind != InputKind::Screen && (self.echo.is_some() || unaccepted) {
+        let awaits_echo = self.echo.as_ref().is_some_and(|echo| !(echo.has_begun && settled));
+        if !certain && waiting.kind != InputKind::Screen && (awaits_echo || unaccepted) {
             return None;
         }
         self.end_echo();

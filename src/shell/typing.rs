@@ -57,6 +57,9 @@ pub fn keystrokes(text: &str, submits: bool, reader: &Reader<'_>) -> Result<Keys
                     let word = quote(text).replace('\t', r"'\t'").replace('\n', r"'\n'");
                     Keystrokes { bytes: pasted(&format!("eval {word}")), echo: None }
                 }
+                Dialect::Bash if submits && !has_draft && text.contains('\n') => {
+                    Keystrokes { bytes: pasted(&as_group(text)), echo: None }
+                }
                 _ => Keystrokes { bytes: pasted(text), echo: None },
             };
             Ok(Keystrokes { bytes: format!("{clear}{}", keys.bytes), ..keys })
@@ -74,18 +77,44 @@ pub fn keystrokes(text: &str, submits: bool, reader: &Reader<'_>) -> Result<Keys
     }
 }
 
-/// Whether a command is better handed over in a file: line editors take microseconds a byte, and fish milliseconds a quote.
-pub fn is_slow_to_type(dialect: Dialect, command: &str) -> bool {
-    command.len() > if dialect == Dialect::Fish { 512 } else { 2048 }
+/// The text as one command, which a syntax error stops before it starts and an interrupt stops whole.
+fn as_group(text: &str) -> String {
+    let has_code = text.lines().any(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+    // The blank line ends a final backslash.
+    if has_code { format!("{{ {text}\n\n}}") } else { ":".into() }
 }
 
-/// The command that runs the text of `file` as if it had been typed.
-pub fn from_file(dialect: Dialect, file: &str) -> String {
+/// The same for `eval`. Its status goes in a variable, because under `set -e` a failed `eval` would end the shell.
+fn for_eval(text: &str) -> String {
+    format!("{}; __ptyard_status=$?", as_group(text))
+}
+
+/// For a command that is slow to type, what to put in `file` and the short command that runs that.
+/// Line editors take microseconds a byte, and fish milliseconds a quote.
+pub fn by_file(dialect: Dialect, command: &str, file: &str) -> Option<(String, String)> {
     match dialect {
-        Dialect::Bash | Dialect::Zsh => format!(r#"eval "$(<{})""#, quote(file)),
-        Dialect::Fish => format!("eval (string collect <{})", quote(file)),
-        Dialect::Sh => format!("command . {}", quote(file)),
+        Dialect::Bash | Dialect::Zsh if command.len() > 2048 => Some((
+            for_eval(command),
+            format!(r#"eval "$(<{})"; (exit $(($? ? $? : __ptyard_status))) && :"#, quote(file)),
+        )),
+        Dialect::Fish if command.len() > 512 => {
+            Some((command.into(), format!("eval (string collect <{})", quote(file))))
+        }
+        _ => None,
     }
+}
+
+/// Whether the program takes this answer as a key. An Enter after it would answer the next question.
+pub fn is_one_key_answer(text: &str, reader: &Reader<'_>) -> bool {
+    let reads_keys = matches!(
+        reader,
+        Reader::Program {
+            asking: Some(Waiting { kind: InputKind::Line, certain: true, editing: false, .. }),
+            canonical: false,
+            ..
+        }
+    );
+    reads_keys && text.chars().count() == 1
 }
 
 pub fn script(lines: &str, takes_paste: bool) -> String {
@@ -94,7 +123,7 @@ pub fn script(lines: &str, takes_paste: bool) -> String {
 
 /// Quoted for `eval`, the text is one unit, and can be broken into short lines anywhere.
 fn for_sh(text: &str) -> String {
-    let characters: Vec<char> = text.chars().collect();
+    let characters: Vec<char> = for_eval(text).chars().collect();
     let words = characters.chunks(SH_LINE_CHARS).map(|piece| quote(&String::from_iter(piece)));
     let word = words.collect::<Vec<_>>().join("\\\n").replace('\t', r#"'"$__ptyard_tab"'"#);
     format!("_ptyard_begin; eval {word}; _ptyard_end")
@@ -166,7 +195,7 @@ mod tests {
             let script = command.replacen("_ptyard_begin; eval", "__ptyard_tab='\t'; printf %s", 1).replace("; _ptyard_end", "");
             let mut shell = Command::new("bash").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
             shell.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
-            prop_assert_eq!(String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap(), text);
+            prop_assert_eq!(String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap(), for_eval(&text));
         }
     }
 }

@@ -6,6 +6,8 @@ use crate::api::InputKind;
 use crate::os::pty::LineMode;
 use crate::os::tty_wait::{Job, TtyWait};
 
+/// Prompts for the rest of a statement, at which nothing has run yet.
+const CONTINUATIONS: [&str; 2] = ["... ", "| "];
 const PROMPT_ENDS: [char; 5] = ['$', '#', '%', '>', '❯'];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +40,8 @@ pub fn classify(scene: Scene) -> Option<Waiting> {
     let (certain, raw) = (wait == TtyWait::Only, !mode.canonical);
     let editing = scene.bracketed_paste && raw;
     let (last, spaced) = (text.trim_end().chars().next_back(), text.ends_with(' '));
-    let like_prompt = spaced && (text.trim_end().ends_with(PROMPT_ENDS) || matches!(text.as_str(), "... " | "| "));
+    let like_prompt = (spaced && (text.trim_end().ends_with(PROMPT_ENDS) || CONTINUATIONS.contains(&text.as_str())))
+        || (raw && text == ">");
     let like_question = last == Some('?')
         || (spaced && matches!(last, Some(':' | ']' | ')')))
         || (last == Some(':') && !mode.echo && !raw);
@@ -102,7 +105,7 @@ impl Waiting {
         let alike = now.ends_with(then) || (same_ending && !continues && (same_start || editor_restarted));
         // Output can imitate a prompt, but it does not start the line editor that drew it.
         let genuine = self.certain || !earlier.editing || editor_restarted;
-        self.kind == InputKind::Prompt && self.job == earlier.job && alike && genuine
+        self.kind == InputKind::Prompt && self.job == earlier.job && alike && genuine && !CONTINUATIONS.contains(&now)
     }
 }
 

@@ -64,6 +64,7 @@ fn node() {
     let (mut client, gate) = (yard.shell(), yard.gate("gate"));
     let held = enter(&mut client, "node");
     assert_prints(&mut client, "6 * 7", "42");
+    (0..50).for_each(|number| assert_prints(&mut client, &format!("{number} + 1"), &(number + 1).to_string()));
     assert_prints(&mut client, "function f(x) {\n\tconst y = x + 1\n\n\treturn y\n}\nf(1)", "2");
     assert_outlasts_silence(&mut client, &gate, "fs.readFileSync('gate').length");
     assert_has!(assert_outlasts_silence(&mut client, &gate, "(await fs.promises.readFile('gate')).length"), {"output": "1"});

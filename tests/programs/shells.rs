@@ -18,6 +18,7 @@ macro_rules! in_every_shell {
 in_every_shell!(
     commands_run_unaltered_and_output_is_exact,
     silence_is_not_completion,
+    a_block_is_one_unit,
     imitated_prompts_and_marks_decide_nothing,
     the_users_own_files_apply_and_stay_untouched,
     unfinished_syntax_leaves_the_terminal_usable,
@@ -86,12 +87,33 @@ fn silence_is_not_completion(shell: &str) {
     assert_eq!(client.run("echo after"), "after");
 }
 
+fn a_block_is_one_unit(shell: &str) {
+    let yard = Yard::new();
+    let mut client = yard.shell_of(shell);
+    for padding in [String::new(), format!("# {}\n", "long ".repeat(1000))] {
+        let block = start(&mut client, &format!("{padding}sh -c 'echo on; exec sleep 1000'\ntouch later"), "^on$");
+        client.press("sh", &["C-c"]);
+        assert_ne!(client.result(block)["exit_code"], 0);
+        assert_ne!(client.send(&format!("{padding}touch later\n)\ntrue"))["exit_code"], 0);
+        assert!(!yard.project.join("later").exists());
+        if shell != "fish" {
+            client.run("set -e");
+            assert_has!(client.send(&format!("{padding}test -f nope && echo found")), {"evidence": "mark", "exit_code": 1});
+            client.run("set +e");
+        }
+    }
+    if shell != "fish" {
+        client.run("set -x");
+        assert!(!client.run("echo hi").contains("7770"));
+    }
+}
+
 fn imitated_prompts_and_marks_decide_nothing(shell: &str) {
     let yard = Yard::new();
     let (mut client, gate) = (yard.shell_of(shell), yard.gate("gate"));
     client.send("echo '");
     let replay = format!(
-        "cat {}/terminals/*/output/*.raw > log; cat log; printf 'REPLAYED\\n\\033]133;D;0\\007$ '; cat gate; sh -c 'exit 5'",
+        "cat {}/terminals/*/output/*.raw > log; cat log; printf '\\nREPLAYED\\n\\033]133;D;0\\007$ '; cat gate; sh -c 'exit 5'",
         yard.state().display()
     );
     let replaying = start(&mut client, &replay, "^REPLAYED\n");
@@ -134,7 +156,7 @@ fn the_users_own_files_apply_and_stay_untouched(shell: &str) {
 fn unfinished_syntax_leaves_the_terminal_usable(shell: &str) {
     let yard = Yard::new();
     let mut client = yard.shell_of(shell);
-    for command in ["echo 'open", "if true", "echo a |", "echo )"] {
+    for command in ["echo 'open", "cd .\necho 'open", "if true", "echo a |", "echo )"] {
         let receipt = client.send(command);
         let is_syntax_error = receipt["exit_code"].as_i64() > Some(0) && receipt["output"] != "";
         assert!(receipt["reason"] == "unfinished_syntax" || is_syntax_error, "{command}: {receipt}");
@@ -172,6 +194,10 @@ fn questions_need_input_of_the_right_kind(shell: &str) {
     assert_has!(asking, {"status": "needs_input", "input": {"kind": "line", "text": "Name? "}});
     assert_has!(client.send("bob"), {"status": "completed", "exit_code": 0, "output": "got bob"});
     assert_has!(client.result(asking["operation_id"].clone()), {"status": "completed", "exit_code": 0});
+
+    client.send("bash -c 'read -n1 -p \"Keep? \" a; read -p \"Delete all? \" b; echo $a$b'");
+    assert_has!(client.send("n"), {"status": "needs_input"});
+    assert_has!(client.send("no"), {"output": "nno"});
 
     assert_has!(client.send("python3 -c 'import getpass; print(len(getpass.getpass()))'")["input"], {"kind": "password"});
     assert_has!(client.send("hunter2hunter2"), {"output": "14", "exit_code": 0});

@@ -1,7 +1,6 @@
 set -g __ptyard_count 0
 set -g fish_history ''
 set -g fish_autosuggestion_enabled 0
-set -g fish_key_bindings fish_default_key_bindings
 
 function __ptyard_mark
     builtin printf '\e]@MARK@;%s\a' $argv[1] >/dev/tty
@@ -28,6 +27,7 @@ end
 function __ptyard_prompt --on-event fish_prompt
     __ptyard_end $status
     set -e __ptyard_ended
+    test "$fish_key_bindings" = fish_default_key_bindings; or set -g fish_key_bindings fish_default_key_bindings
     __ptyard_mark ready
 end
 

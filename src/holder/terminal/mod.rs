@@ -1,28 +1,27 @@
 //! One program in one PTY: its output, screen, input and ledger.
 
+mod input;
+mod probe;
+
 use std::io::{self, Read};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, WaitOptions};
 
-use super::protocol::{self, Expect, Input, ProgramKind, Refusal, Start, Status, Write};
+use super::protocol::{self, ProgramKind, Start, Status};
 use super::typist::Typist;
 use crate::api::InputKind;
 use crate::home::Folder;
 use crate::os::pty::Pty;
-use crate::os::tty_wait::{self, TtyWait};
 use crate::output::log;
 use crate::screen::Screen;
-use crate::screen::keys::Key;
 use crate::screen::tokens::{Token, Tokenizer};
-use crate::shell::ledger::{Ledger, SETTLING, Typed};
+use crate::shell::ledger::Ledger;
 use crate::shell::marks;
 use crate::shell::note::Phase;
-use crate::shell::typing::{self, Reader};
-use crate::shell::waiting::{self, Scene, Waiting};
+use crate::shell::waiting::Waiting;
 
 /// The most that is read between two looks at the sockets, so that a flood cannot delay a C-c.
 const READ_BATCH: usize = 64 << 10;
@@ -30,8 +29,6 @@ const READ_BATCH: usize = 64 << 10;
 const FINAL_BATCHES: usize = 32;
 /// A program that never says its frame is finished is not waited for any longer.
 const MAX_FRAME_TIME: Duration = Duration::from_millis(250);
-/// Nor is a prompt that takes longer than this.
-const MAX_PROMPT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Terminal {
     pub pty: Pty,
@@ -49,6 +46,8 @@ pub struct Terminal {
     screen: Screen,
     ledger: Ledger,
     waiting: Option<Waiting>,
+    /// A polling program's prompt, if nothing has been typed since it was seen.
+    last_prompt: Option<Waiting>,
     /// Whether the last probe found what may be a question, if nothing follows it.
     pub is_settling: bool,
     /// Changes other than the ledger's.
@@ -85,6 +84,7 @@ impl Terminal {
             kind: start.kind,
             nonce: start.nonce,
             waiting: None,
+            last_prompt: None,
             is_settling: false,
             changes: 0,
             last_activity: Instant::now(),
@@ -138,6 +138,8 @@ impl Terminal {
             Token::Text(text) => self.ledger.printed(text, offset),
             Token::Csi(b"\x1b[?2004h") => self.ledger.editor_started(offset),
             Token::Csi(b"\x1b[?2004l") => self.ledger.editor_stopped(offset),
+            // Some line editors end their echo by moving down.
+            Token::Csi([.., b'B' | b'E']) => self.ledger.printed(b"\n", offset),
             Token::Osc(command) => {
                 if let Some(mark) = marks::parse(command, &self.nonce) {
                     self.marked_at = Instant::now();
@@ -165,157 +167,10 @@ impl Terminal {
     fn set_waiting(&mut self, waiting: Option<Waiting>) {
         self.is_settling = false;
         self.changes += u64::from(self.waiting != waiting);
+        if let Some(waiting) = &waiting {
+            self.last_prompt = (waiting.kind == InputKind::Prompt && !waiting.certain).then(|| waiting.clone());
+        }
         self.waiting = waiting;
-    }
-
-    pub fn needs_probe(&self) -> bool {
-        !self.is_agent() && self.exit_code.is_none() && self.ledger.needs_probe()
-    }
-
-    /// Asks the kernel whether the program is waiting for input.
-    pub fn probe(&mut self) -> io::Result<()> {
-        if !self.needs_probe() {
-            return Ok(());
-        }
-        // Output that preceded the wait may be unread, so it counts only if a read after it finds none.
-        for _ in 0..3 {
-            // It may be waiting for what we have yet to type, such as the reply to a query.
-            if !self.typist.is_idle() {
-                break;
-            }
-            let (wait, mode) = (tty_wait::probe(&self.pty), self.pty.line_mode());
-            let Some((wait, job)) = wait else { break };
-            if self.read()? {
-                continue;
-            }
-            let scene = Scene {
-                wait,
-                job,
-                mode,
-                before_cursor: self.screen.before_cursor(),
-                alternate_screen: self.screen.modes().alternate_screen(),
-                bracketed_paste: self.screen.modes().bracketed_paste(),
-                application_keypad: self.screen.modes().application_keypad(),
-            };
-            let (seeming, still) = (waiting::classify(scene), self.last_activity.elapsed());
-            if (wait == TtyWait::Only || still >= SETTLING) && self.ledger.must_cancel() {
-                self.typist.reply(b"\x03");
-            }
-            let may_settle = seeming.is_some() && still < SETTLING;
-            let waiting = self.ledger.probed(seeming, still, self.tokenizer.consumed());
-            self.set_waiting(waiting);
-            self.is_settling = may_settle && self.waiting.is_none() && self.needs_probe();
-            return Ok(());
-        }
-        self.set_waiting(None);
-        Ok(())
-    }
-
-    /// Takes in what has happened by now, and a prompt that is being drawn: that shell is not busy.
-    pub fn catch_up(&mut self) -> io::Result<()> {
-        self.read()?;
-        while self.ledger.phase() == Some(Phase::Prompting) && !self.has_exited() {
-            let Some(left) = MAX_PROMPT_TIME.checked_sub(self.marked_at.elapsed()) else { break };
-            // An interrupted or failed wait only means looking again.
-            let _ = rustix::event::poll(
-                &mut [PollFd::new(&self.pty.master, PollFlags::IN)],
-                left.min(SETTLING).try_into().ok().as_ref(),
-            );
-            self.read()?;
-            self.typist.write(&self.pty.master)?;
-            self.probe()?;
-        }
-        self.probe()
-    }
-
-    pub fn write(&mut self, write: Write) -> io::Result<Option<Refusal>> {
-        if self.ledger.notes().any(|note| note.operation == write.operation) {
-            return Ok(None);
-        }
-        self.catch_up()?;
-        if self.exit_code.is_some() || self.closed {
-            return Ok(Some(Refusal::Exited));
-        }
-        let as_expected = match &write.expect {
-            Expect::Anything => true,
-            Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
-            Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
-            Expect::Screen(guard) => {
-                self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.screen.snapshot())
-            }
-        };
-        if !as_expected {
-            return Ok(Some(Refusal::Changed));
-        }
-        let application_cursor = self.screen.modes().application_cursor();
-        let (is_line, has_enter, echo) = match &write.input {
-            Input::Keys(keys) => {
-                if keys.first().is_some_and(Key::is_interrupt) {
-                    self.discard_input();
-                }
-                keys.iter().for_each(|key| self.typist.press(key, application_cursor));
-                (false, keys.iter().any(Key::is_enter), None)
-            }
-            Input::Script(script) => {
-                self.typist
-                    .push(typing::script(script, self.screen.modes().bracketed_paste()).into_bytes(), Duration::ZERO);
-                (true, true, None)
-            }
-            Input::Text { text, submit, pause_ms } => {
-                let by_file = submit.as_ref().and_then(|_| self.hand_over(text));
-                let text = by_file.as_ref().unwrap_or(text);
-                let Ok(keys) = typing::keystrokes(text, submit.is_some(), &self.reader()) else {
-                    return Ok(Some(Refusal::LineTooLong));
-                };
-                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
-                submit.iter().for_each(|key| self.typist.press(key, application_cursor));
-                (submit.is_some() && !self.is_agent(), submit.is_some(), keys.echo)
-            }
-        };
-        self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
-        let is_set_up = matches!(write.input, Input::Script(_));
-        let typed =
-            Typed { is_set_up, operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
-        self.ledger.typed(typed, self.tokenizer.consumed());
-        self.stirred();
-        self.typist.write(&self.pty.master).map(|()| None)
-    }
-
-    /// Puts a long command in a file, and gives the short one that runs it. If that fails, typing still works.
-    fn hand_over(&mut self, command: &str) -> Option<String> {
-        let (dialect, has_draft) = self.ledger.prompting_shell()?;
-        if has_draft || !self.ledger.shell_is_local() || !typing::is_slow_to_type(dialect, command) {
-            return None;
-        }
-        let file = self.folder.command();
-        self.has_command_file = true;
-        std::fs::write(&file, format!("{command}\n")).ok()?;
-        Some(typing::from_file(dialect, file.to_str()?))
-    }
-
-    fn remove_command_file(&mut self) {
-        if std::mem::take(&mut self.has_command_file) {
-            // It is absent if it could not be written.
-            let _ = std::fs::remove_file(self.folder.command());
-        }
-    }
-
-    fn discard_input(&mut self) {
-        if !self.typist.is_idle() || self.pty.has_unread_input() {
-            self.ledger.input_discarded(self.tokenizer.consumed());
-        }
-        self.typist.abandon();
-    }
-
-    fn reader(&self) -> Reader<'_> {
-        match self.ledger.prompting_shell() {
-            Some((dialect, has_draft)) => Reader::Shell { dialect, has_draft, may_have_litter: self.may_have_litter },
-            None => Reader::Program {
-                asking: self.waiting.as_ref(),
-                takes_paste: self.screen.modes().bracketed_paste(),
-                canonical: self.pty.line_mode().canonical,
-            },
-        }
     }
 
     /// Collects ended children, the adopted ones too. Returns whether the terminal's own program was one.

@@ -1,0 +1,104 @@
+//! Taking an operation's input: the last check, the note, and the bytes.
+
+use std::io;
+use std::time::Duration;
+
+use super::Terminal;
+use crate::holder::protocol::{Expect, Input, Refusal, Write};
+use crate::screen::keys::Key;
+use crate::shell::ledger::Typed;
+use crate::shell::typing::{self, Reader};
+
+impl Terminal {
+    pub fn write(&mut self, write: Write) -> io::Result<Option<Refusal>> {
+        if self.ledger.notes().any(|note| note.operation == write.operation) {
+            return Ok(None);
+        }
+        self.catch_up()?;
+        if self.exit_code.is_some() || self.closed {
+            return Ok(Some(Refusal::Exited));
+        }
+        let as_expected = match &write.expect {
+            Expect::Anything => true,
+            Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
+            Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
+            Expect::Screen(guard) => {
+                self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.screen.snapshot())
+            }
+        };
+        if !as_expected {
+            return Ok(Some(Refusal::Changed));
+        }
+        let application_cursor = self.screen.modes().application_cursor();
+        let (is_line, has_enter, echo) = match &write.input {
+            Input::Keys(keys) => {
+                if keys.first().is_some_and(Key::is_interrupt) {
+                    self.discard_input();
+                }
+                keys.iter().for_each(|key| self.typist.press(key, application_cursor));
+                (false, keys.iter().any(Key::is_enter), None)
+            }
+            Input::Script(script) => {
+                self.typist
+                    .push(typing::script(script, self.screen.modes().bracketed_paste()).into_bytes(), Duration::ZERO);
+                (true, true, None)
+            }
+            Input::Text { text, submit: Some(_), .. } if typing::is_one_key_answer(text, &self.reader()) => {
+                self.typist.push(text.clone().into_bytes(), Duration::ZERO);
+                (true, false, None)
+            }
+            Input::Text { text, submit, pause_ms } => {
+                let by_file = submit.as_ref().and_then(|_| self.hand_over(text));
+                let text = by_file.as_ref().unwrap_or(text);
+                let Ok(keys) = typing::keystrokes(text, submit.is_some(), &self.reader()) else {
+                    return Ok(Some(Refusal::LineTooLong));
+                };
+                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
+                submit.iter().for_each(|key| self.typist.press(key, application_cursor));
+                (submit.is_some() && !self.is_agent(), submit.is_some(), keys.echo)
+            }
+        };
+        self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
+        self.last_prompt = None;
+        let is_set_up = matches!(write.input, Input::Script(_));
+        let typed =
+            Typed { is_set_up, operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
+        self.ledger.typed(typed, self.tokenizer.consumed());
+        self.stirred();
+        self.typist.write(&self.pty.master).map(|()| None)
+    }
+
+    /// Puts a long command in a file, and gives the short one that runs it. If that fails, typing still works.
+    fn hand_over(&mut self, command: &str) -> Option<String> {
+        let (dialect, has_draft) = self.ledger.prompting_shell()?;
+        let file = Some(self.folder.command()).filter(|_| !has_draft && self.ledger.shell_is_local())?;
+        let (contents, runs_it) = typing::by_file(dialect, command, file.to_str()?)?;
+        self.has_command_file = true;
+        std::fs::write(&file, contents).ok().map(|()| runs_it)
+    }
+
+    pub(super) fn remove_command_file(&mut self) {
+        if std::mem::take(&mut self.has_command_file) {
+            // It is absent if it could not be written.
+            let _ = std::fs::remove_file(self.folder.command());
+        }
+    }
+
+    pub(super) fn discard_input(&mut self) {
+        if !self.typist.is_idle() || self.pty.has_unread_input() {
+            self.ledger.input_discarded(self.tokenizer.consumed());
+        }
+        self.typist.abandon();
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        match self.ledger.prompting_shell() {
+            Some((dialect, has_draft)) => Reader::Shell { dialect, has_draft, may_have_litter: self.may_have_litter },
+            None => Reader::Program {
+                asking: self.waiting.as_ref(),
+                takes_paste: self.screen.modes().bracketed_paste(),
+                canonical: self.pty.line_mode().canonical,
+            },
+        }
+    }
+}
