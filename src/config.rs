@@ -55,12 +55,11 @@ impl Config {
     /// The file's settings, with limits overridden by `PTYARD_MAX_*` variables.
     pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
         let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
-        let text = match std::fs::read_to_string(file) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => String::new(),
-            text => text.map_err(|error| invalid(format!("cannot read {}: {error}", file.display())))?,
+        let Self { mut limits, output } = match std::fs::read_to_string(file) {
+            Ok(text) => toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?,
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
+            Err(error) => return Err(invalid(format!("cannot read {}: {error}", file.display()))),
         };
-        let Self { mut limits, output } =
-            toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?;
         for (name, limit) in [
             ("PTYARD_MAX_INPUT_BYTES", &mut limits.max_input_bytes),
             ("PTYARD_MAX_SESSIONS", &mut limits.max_sessions),

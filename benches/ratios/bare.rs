@@ -122,7 +122,7 @@ impl Tui {
 impl Drop for Tui {
     fn drop(&mut self) {
         let leader = rustix::process::Pid::from_raw(self.pty.child.process_id().unwrap() as i32).unwrap();
-        rustix::process::kill_process_group(leader, rustix::process::Signal::TERM).unwrap();
+        rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).unwrap();
         self.pty.child.wait().unwrap();
     }
 }

@@ -218,9 +218,11 @@ impl Job {
             has_listener() && self.daemon.store.unreported(&operation.request)?.as_ref() == Some(&self.id);
         if is_reported {
             batch.set_unreported(&operation.request, None);
-            if let Some(Output::Terminal { resume_at, .. }) = operation.output {
-                batch.put_session(&Session { cursor: session.cursor.max(resume_at), ..session.clone() });
-            }
+        }
+        if has_listener()
+            && let Some(Output::Terminal { resume_at, .. }) = operation.output
+        {
+            batch.put_session(&Session { cursor: session.cursor.max(resume_at), ..session.clone() });
         }
         let withdrawn = operation.refused.is_some() && session.opened_by == self.id;
         if withdrawn {

@@ -187,10 +187,11 @@ impl Wait {
         if !note.is_empty() && receipt.status.is_final() {
             receipt.hint = Some(receipt.hint.map_or(note.into(), |hint| format!("{note} {hint}")));
         }
-        if was_listening && cx.presence.is_gone() {
+        if !was_listening {
+            note_reported(cx, &handle, &receipt, read_to);
+        } else if cx.presence.is_gone() {
             cx.daemon.store.set_unreported(&handle.read(|operation| operation.request.clone()), Some(&id))?;
         }
-        note_reported(cx, &handle, &receipt, read_to);
         Ok(Reply::Receipt(Box::new(receipt)))
     }
 }

@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2016,SC2034,SC2128,SC2178,SC2319
 set +H -o emacs
 builtin bind 'set enable-bracketed-paste on'
+# A highlighted paste is drawn twice.
+builtin bind 'set enable-active-region off' 2>/dev/null
 __ptyard_count=0 __ptyard_ended=
 
 # Runs first among the prompt hooks, so that their output is not the command's.
