@@ -26,6 +26,12 @@ pub struct Progress {
     listeners: Arc<()>,
 }
 
+impl Progress {
+    fn new(operation: Operation, events: Option<u64>) -> Self {
+        Self { operation, events, is_under_way: false, listeners: Arc::default() }
+    }
+}
+
 /// A view of an operation, live or stored.
 #[derive(Clone)]
 pub struct Handle(watch::Receiver<Progress>);
@@ -81,12 +87,7 @@ impl Daemon {
         if let Some(live) = locked(&self.live).get(id) {
             return Ok(Some(live.clone()));
         }
-        Ok(self.store.finished(id)?.map(|operation| {
-            Handle(
-                watch::channel(Progress { operation, events: Some(0), is_under_way: false, listeners: Arc::default() })
-                    .1,
-            )
-        }))
+        Ok(self.store.finished(id)?.map(|operation| Handle(watch::channel(Progress::new(operation, Some(0))).1)))
     }
 
     pub fn live_operations(&self, terminal: Uuid) -> Vec<Handle> {
@@ -139,8 +140,7 @@ impl Ending {
 impl Job {
     pub fn register(daemon: Arc<Daemon>, operation: Operation) -> Self {
         let (id, terminal) = (operation.id().to_owned(), operation.terminal);
-        let (progress, handle) =
-            watch::channel(Progress { operation, events: None, is_under_way: false, listeners: Arc::default() });
+        let (progress, handle) = watch::channel(Progress::new(operation, None));
         locked(&daemon.live).insert(id.clone(), Handle(handle));
         Self { daemon, id, terminal, progress: Arc::new(progress) }
     }
