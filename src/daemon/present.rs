@@ -87,7 +87,7 @@ pub async fn load_excerpt(
     const SMALL: u64 = 4 << 10;
     let (folder, size, small) =
         (daemon.home.terminal(session.terminal).output(), session.size, span.end.saturating_sub(span.start) <= SMALL);
-    let load = move || Excerpt::load(&Log::open(&folder)?, span, size, max_chars, keep);
+    let load = move || Log::consult(&folder, |log| Excerpt::load(log, span.clone(), size, max_chars, keep));
     if small { Ok(load()?) } else { off_thread(load).await }
 }
 

@@ -107,9 +107,10 @@ impl Wait {
                     status.screen.as_ref().is_some_and(|screen| screen.alternate && until.is_match(&screen.text));
                 let (folder, size) = (cx.daemon.home.terminal(session.terminal).output(), session.size);
                 let found;
-                (found, scanner) =
-                    off_thread(move || Ok((scanner.finds(&until, &Log::open(&folder)?, to, &echoes, size)?, scanner)))
-                        .await?;
+                (found, scanner) = off_thread(move || {
+                    Ok((Log::consult(&folder, |log| scanner.finds(&until, log, to, &echoes, size))?, scanner))
+                })
+                .await?;
                 if found || on_screen {
                     return Ok(Evidence::Until);
                 }

@@ -8,6 +8,7 @@
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::fs::{self, File};
+use std::io::ErrorKind::NotFound;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 const CHECKPOINT_SPACING: u64 = 16 << 10;
 /// A full log loses one part in this many at a time.
 const SEGMENTS: u64 = 16;
+const MAX_OVERTAKINGS: usize = 100;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Checkpoint {
@@ -106,41 +108,54 @@ impl Writer {
     }
 }
 
+/// Its files are opened when first needed, so that the tail of a long log costs no more than a short one.
 struct Segment {
     start: Checkpoint,
     end: u64,
-    file: File,
-    /// Read when first needed, so that a long log costs no more to open than a short one.
+    file: OnceCell<File>,
     index: OnceCell<Vec<u8>>,
 }
 
-/// The log as it was when opened. Its output stays readable if the writer drops it meanwhile.
+/// The log as it was when listed.
 pub struct Log {
     folder: PathBuf,
     segments: Vec<Segment>,
 }
 
 impl Log {
-    pub fn open(folder: &Path) -> io::Result<Self> {
+    /// Lets `reader` look at the log, and again if the writer dropped a segment just before it was opened.
+    pub fn consult<T>(folder: &Path, mut reader: impl FnMut(&Self) -> io::Result<T>) -> io::Result<T> {
+        let mut attempt = || reader(&Self::list(folder)?);
+        let was_overtaken = |result: &io::Result<T>| result.as_ref().is_err_and(|error| error.kind() == NotFound);
+        (0..MAX_OVERTAKINGS).map(|_| attempt()).find(|result| !was_overtaken(result)).unwrap_or_else(attempt)
+    }
+
+    fn list(folder: &Path) -> io::Result<Self> {
         let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
         let mut starts: Vec<Checkpoint> =
             names.iter().filter_map(|name| Checkpoint::of_segment(name.to_str()?)).collect();
         starts.sort_unstable();
-        let mut segments = Vec::new();
-        for start in starts {
-            match File::open(start.file(folder, "raw")) {
-                Ok(file) => segments.push(Segment {
-                    start,
-                    end: start.offset + file.metadata()?.len(),
-                    file,
-                    index: OnceCell::new(),
-                }),
-                // Dropped since the listing, and so was everything before it.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => segments.clear(),
-                Err(error) => return Err(error),
-            }
+        let ends = starts.iter().skip(1).map(|next| next.offset).chain([0]);
+        let unopened = |(&start, end)| Segment { start, end, file: OnceCell::new(), index: OnceCell::new() };
+        let mut log = Self { folder: folder.into(), segments: starts.iter().zip(ends).map(unopened).collect() };
+        if let Some(last) = starts.len().checked_sub(1) {
+            log.segments[last].end = starts[last].offset + log.file(last)?.metadata()?.len();
         }
-        Ok(Self { folder: folder.into(), segments })
+        Ok(log)
+    }
+
+    /// Opens the later segments too: a reader that has begun keeps its output, whatever the writer drops.
+    fn file(&self, segment: usize) -> io::Result<&File> {
+        for later in self.segments[segment..].iter().take_while(|later| later.file.get().is_none()) {
+            let file = File::open(later.start.file(&self.folder, "raw"))?;
+            later.file.get_or_init(|| file);
+        }
+        Ok(self.segments[segment].file.get().expect("just opened"))
+    }
+
+    /// The number of the oldest line that the log still holds, or holds part of.
+    pub fn first_line(&self) -> u64 {
+        1 + self.segments.first().map_or(0, |first| first.start.newlines)
     }
 
     /// The offsets that the log still holds.
@@ -158,11 +173,12 @@ impl Log {
     pub fn read(&self, span: Range<u64>) -> io::Result<Vec<u8>> {
         let span = self.clamp(span);
         let mut bytes = vec![0; (span.end - span.start) as usize];
-        for Segment { start, end, file, .. } in &self.segments {
+        for (segment, Segment { start, end, .. }) in self.segments.iter().enumerate() {
             let (from, to) = (span.start.max(start.offset), span.end.min(*end));
             if from < to {
                 let target = &mut bytes[(from - span.start) as usize..(to - span.start) as usize];
-                file.read_exact_at(target, from - start.offset)?;
+                // What a full disk lost stays zeros.
+                self.file(segment)?.read_at(target, from - start.offset)?;
             }
         }
         Ok(bytes)
@@ -212,7 +228,23 @@ pub mod tests {
         let path = folder.path().join("output");
         let mut writer = Writer::create(path.clone(), max_bytes).unwrap();
         pieces.iter().for_each(|piece| writer.append(piece.as_ref()).unwrap());
-        Log::open(&path).unwrap()
+        let log = Log::list(&path).unwrap();
+        log.file(0).unwrap();
+        log
+    }
+
+    #[test]
+    fn a_reader_that_is_overtaken_starts_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("output");
+        let mut writer = Writer::create(path.clone(), 16).unwrap();
+        writer.append(b"0123456789abcdef").unwrap();
+        let mut later = Some(b"XY");
+        let read = Log::consult(&path, |log| {
+            later.take().map_or(Ok(()), |more| writer.append(more))?;
+            log.read(log.span())
+        });
+        assert_eq!(read.unwrap(), b"23456789abcdefXY");
     }
 
     proptest! {

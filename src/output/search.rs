@@ -44,9 +44,9 @@ impl LineRange {
         let total = log.line_at(log.span().end.saturating_sub(1))?;
         let number = |bound: i64| u64::try_from(bound).unwrap_or_else(|_| (total + 1).saturating_add_signed(bound));
         // Starting at 0 rather than at the oldest byte kept lets the reply say that some were dropped.
-        let first_kept = log.line_at(log.span().start)?;
-        let start = if number(self.0) < first_kept { 0 } else { log.start_of_line(number(self.0))? };
-        Ok(start..log.start_of_line(number(self.1).saturating_add(1))?.max(start))
+        let start = if number(self.0) < log.first_line() { 0 } else { log.start_of_line(number(self.0))? };
+        let end = if number(self.1) < total { log.start_of_line(number(self.1) + 1)? } else { log.span().end };
+        Ok(start..end.max(start))
     }
 }
 

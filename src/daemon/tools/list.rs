@@ -30,7 +30,8 @@ async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
     let seen = sessions::look(&mut daemon.link(session.terminal, None), &session).await.ok();
     let state = seen.as_ref().map_or(SessionState::Unknown, |seen| sessions::state(daemon, &session, seen).0);
     let status = seen.and_then(Result::ok);
-    let on_disk = || Log::open(&daemon.home.terminal(session.terminal).output()).map_or(0, |log| log.span().end);
+    let on_disk =
+        || Log::consult(&daemon.home.terminal(session.terminal).output(), |log| Ok(log.span().end)).unwrap_or(0);
     SessionSummary {
         state,
         exit_code: status.as_ref().and_then(|status| status.exit_code),

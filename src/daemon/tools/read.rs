@@ -97,7 +97,7 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
                 (cx.daemon.home.terminal(session.terminal).output(), session.size, wait.output_chars());
             match seen {
                 Err(Gone::NeverStarted) => (Shown::whole(String::new()), 0),
-                _ => off_thread(move || selection.read(&Log::open(&folder)?, size, max_chars)).await?,
+                _ => off_thread(move || Log::consult(&folder, |log| selection.read(log, size, max_chars))).await?,
             }
         }
     };
@@ -150,7 +150,7 @@ async fn wait_for_output(
 
 impl Selection {
     /// The output, and the cursor after it.
-    fn read(self, log: &Log, size: Size, max_chars: usize) -> std::io::Result<(Shown, u64)> {
+    fn read(&self, log: &Log, size: Size, max_chars: usize) -> std::io::Result<(Shown, u64)> {
         let end = log.span().end.min(self.unread.end);
         let span = match (self.lines, &self.grep) {
             (Some(lines), _) => lines.span(log)?,
