@@ -10,7 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::api::args::Arguments;
-use crate::api::call::{Answer, Audience, Call, Caller, Environment, Request};
+use crate::api::call::{Answer, Audience, Call, Caller, Request};
 use crate::api::tools::{self, Effect, Kind};
 use crate::api::{Receipt, Reply, Result, Status};
 use crate::config::VARIABLE_PREFIX;
@@ -25,7 +25,7 @@ const SHORT_LIFE: Duration = Duration::from_millis(500);
 pub struct Client {
     home: Home,
     audience: Audience,
-    caller: Caller,
+    pub caller: Caller,
     /// The terminal last seen under each session name.
     known: Mutex<HashMap<String, Uuid>>,
     /// The last call's connection, for the next.
@@ -34,9 +34,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(home: Home, audience: Audience) -> Self {
-        let cwd = std::env::current_dir().ok().map(Into::into);
-        let caller = Caller { cwd, umask: process::current_umask(), env: Environment(std::env::vars_os().collect()) };
-        Self { home, audience, caller, known: Mutex::default(), spare: Mutex::default() }
+        Self { home, audience, caller: Caller::this_process(), known: Mutex::default(), spare: Mutex::default() }
     }
 
     /// Dropping the future ends the wait, not the work.

@@ -37,6 +37,7 @@ pub struct Limits {
     pub max_sessions: NonZeroU64,
     pub max_log_bytes: NonZeroU64,
     pub max_wait_seconds: NonZeroU64,
+    pub max_agent_depth: NonZeroU64,
 }
 
 impl Default for Limits {
@@ -47,6 +48,7 @@ impl Default for Limits {
             max_sessions: limit(500),
             max_log_bytes: limit(256 << 20),
             max_wait_seconds: limit(3600),
+            max_agent_depth: limit(3),
         }
     }
 }
@@ -65,6 +67,7 @@ impl Config {
             ("PTYARD_MAX_SESSIONS", &mut limits.max_sessions),
             ("PTYARD_MAX_LOG_BYTES", &mut limits.max_log_bytes),
             ("PTYARD_MAX_WAIT_SECONDS", &mut limits.max_wait_seconds),
+            ("PTYARD_MAX_AGENT_DEPTH", &mut limits.max_agent_depth),
         ] {
             if let Some(value) = variables.get(name) {
                 let not_a_number = |_| invalid(format!("{name} must be a whole number above 0, not {value:?}."));

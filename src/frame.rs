@@ -51,6 +51,10 @@ impl Connection {
         Ok(Self { stream: UnixStream::from_std(stream)?, inbox: Inbox::default() })
     }
 
+    pub fn peer_pid(&self) -> Option<i32> {
+        self.stream.peer_cred().ok()?.pid()
+    }
+
     /// Whether an idle connection is still open. If not, nothing sent on it could have arrived.
     pub fn is_open(&self) -> bool {
         rustix::net::recv(&self.stream, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT)

@@ -36,6 +36,10 @@ impl Home {
         self.0.join("launchers")
     }
 
+    pub fn recordings(&self) -> PathBuf {
+        self.0.join("recordings")
+    }
+
     fn state(&self) -> PathBuf {
         self.0.join("state")
     }
@@ -97,6 +101,11 @@ impl Folder {
     /// An agent's profile as it was at launch.
     pub fn profile(&self) -> PathBuf {
         self.0.join("profile.toml")
+    }
+
+    /// Where the terminal stands among agents that launched agents.
+    pub fn lineage(&self) -> PathBuf {
+        self.0.join("lineage.json")
     }
 
     /// A long command, while the shell runs it.

@@ -10,6 +10,7 @@ mod cli;
 mod client;
 mod config;
 mod daemon;
+mod environment;
 mod frame;
 mod holder;
 mod home;

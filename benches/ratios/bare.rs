@@ -6,7 +6,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use rustix::process::{Pid, Signal};
 
+use crate::agents::Vendor;
 use crate::support::Yard;
 use crate::support::model::answer_to;
 
@@ -104,25 +106,47 @@ impl Tui {
         }
     }
 
-    /// Pastes `prompt` at the composer, and returns when the agent reports that its turn is done.
-    pub fn turn(&mut self, composer: &str, prompt: &str, submit: &str) {
-        let at_rest = |status: &str| status.starts_with("state=idle") || status.starts_with("state=done");
-        self.read_until(|signals, screen| at_rest(&signals.status) && screen.contents().contains(composer));
-        self.screen.callbacks_mut().status.clear();
-        self.input.write_all(format!("\x1b[200~{prompt}\x1b[201~{submit}").as_bytes()).unwrap();
-        // Claude Code can skip both reports of a very short turn.
-        let unreported = |signals: &Signals, screen: &vt100::Screen| {
-            signals.status.is_empty() && screen.contents().contains(&answer_to(prompt))
+    /// Pastes `prompt` at the composer, and returns when the agent shows that its turn is done.
+    pub fn turn(&mut self, vendor: &Vendor, prompt: &str) {
+        let is_ready = |signals: &Signals, screen: &str| match vendor.working {
+            Some(working) => screen.contains(vendor.composer) && !screen.contains(working),
+            None => {
+                screen.contains(vendor.composer)
+                    && ["state=idle", "state=done"].iter().any(|state| signals.status.starts_with(state))
+            }
         };
-        self.read_until(|signals, screen| signals.status.starts_with("state=done") || unreported(signals, screen));
+        self.read_until(|signals, screen| is_ready(signals, &screen.contents()));
+        self.screen.callbacks_mut().status.clear();
+        self.input.write_all(format!("\x1b[200~{prompt}\x1b[201~{}", vendor.submit).as_bytes()).unwrap();
+        // Grok reports no status, and Claude Code can skip both reports of a very short turn.
+        let unreported = |signals: &Signals, screen: &str| {
+            signals.status.is_empty()
+                && screen.contains(&answer_to(prompt))
+                && vendor.working.is_none_or(|working| !screen.contains(working))
+        };
+        self.read_until(|signals, screen| {
+            signals.status.starts_with("state=done") || unreported(signals, &screen.contents())
+        });
         self.screen.callbacks_mut().status = "state=done".into();
+    }
+
+    /// Asks it to end, as a close does, and returns when it has or when a close would have killed it.
+    pub fn quit(mut self) {
+        rustix::process::kill_process_group(self.leader(), Signal::TERM).unwrap();
+        let mut output = std::mem::replace(&mut self.pty.output, Box::new(std::io::empty()));
+        let (ended, end) = mpsc::channel();
+        std::thread::spawn(move || ended.send(std::io::copy(&mut output, &mut std::io::sink())));
+        let _killed_if_late = end.recv_timeout(Duration::from_secs(2));
+    }
+
+    fn leader(&self) -> Pid {
+        Pid::from_raw(self.pty.child.process_id().unwrap() as i32).unwrap()
     }
 }
 
 impl Drop for Tui {
     fn drop(&mut self) {
-        let leader = rustix::process::Pid::from_raw(self.pty.child.process_id().unwrap() as i32).unwrap();
-        rustix::process::kill_process_group(leader, rustix::process::Signal::KILL).unwrap();
+        let _already_gone = rustix::process::kill_process_group(self.leader(), Signal::KILL);
         self.pty.child.wait().unwrap();
     }
 }

@@ -14,8 +14,10 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 10] = [
+    let groups: [(&str, fn()); 12] = [
         ("codex", agents::codex),
+        ("grok", agents::grok),
+        ("composer", agents::composer),
         ("claude", agents::claude),
         ("echo", terminals::echo),
         ("open", terminals::open),

@@ -198,9 +198,6 @@ pub fn memory() {
 
 pub fn tool_list() {
     let yard = Yard::new();
-    for name in ["third", "fourth"] {
-        yard.write(yard.home.join(format!(".ptyard/launchers/{name}.toml")), "extends = 'codex'");
-    }
     let tools = yard.connect().request("tools/list", json!({}))["result"].to_string();
     size_row("`tools/list` with four launchers", tools.chars().count() as f64, " characters", 11_000.0);
 }

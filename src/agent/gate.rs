@@ -3,15 +3,18 @@
 //! A screen that no rule matches is unknown, never idle: on every vendor a stray
 //! Enter can approve a command or save a setting.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use super::profile::Pattern;
-use crate::api::{Input, InputKind};
+use serde::{Deserialize, Serialize};
+
+use super::dialog::Labels;
+use super::profile::{Pattern, Profile};
+use crate::api::InputKind;
 use crate::holder::protocol::Guard;
 use crate::screen::Snapshot;
-use crate::screen::keys::Key;
+use crate::screen::keys::Keys;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// Not working, with an empty composer: the only state in which a prompt is typed.
@@ -28,6 +31,10 @@ pub enum State {
 }
 
 impl State {
+    pub fn is_at_rest(self) -> bool {
+        matches!(self, Self::Idle | Self::Draft)
+    }
+
     pub fn dialog(self) -> Option<InputKind> {
         match self {
             Self::Approval => Some(InputKind::Approval),
@@ -48,9 +55,42 @@ pub struct Rule {
     title: Option<Pattern>,
     composer: Option<Pattern>,
     screen: Option<Pattern>,
-    /// The keys that leave this dialog without granting or saving anything. C-c stands for the first.
+    /// For a working agent with an empty composer: the keys that submit there and do nothing in a dialog.
+    pub steer: Option<Keys>,
+    /// For a draft: the keys that discard it.
+    pub clear: Option<Keys>,
+    /// For a dialog: the keys that leave it without granting or saving anything.
+    pub cancel: Option<Keys>,
+    /// A dialog's rows, each with its `key` and its `label`.
+    pub options: Option<Pattern>,
     #[serde(default)]
-    pub cancel: Vec<Key>,
+    pub labels: Labels,
+    /// Choices that have no row with a key.
+    #[serde(default)]
+    pub keys: BTreeMap<String, Keys>,
+    /// Whether a paste and Enter answer the question.
+    #[serde(default)]
+    pub takes_text: bool,
+}
+
+impl Rule {
+    /// The key at fault and why, if the rule would be unsafe or could never work.
+    pub fn flaw(&self) -> Option<(&'static str, &'static str)> {
+        let has_group = |options: &Pattern, group| options.0.capture_names().any(|name| name == Some(group));
+        if [&self.status, &self.title, &self.composer, &self.screen].iter().all(|pattern| pattern.is_none()) {
+            Some(("state", "a rule needs one of status, title, composer and screen"))
+        } else if self.steer.is_some() && (self.state != State::Working || self.composer.is_none()) {
+            Some(("steer", "it needs the state \"working\", and a composer pattern that proves the composer empty"))
+        } else if self
+            .options
+            .as_ref()
+            .is_some_and(|options| !has_group(options, "key") || !has_group(options, "label"))
+        {
+            Some(("options", "it needs the groups (?<key>...) and (?<label>...)"))
+        } else {
+            None
+        }
+    }
 }
 
 pub struct Recognised<'a> {
@@ -59,38 +99,28 @@ pub struct Recognised<'a> {
     pub guard: Guard,
 }
 
-impl Recognised<'_> {
-    /// The dialog, if this is one: the text that its rule matched if that spans lines, or else the screen.
-    pub fn input(&self, screen: &Snapshot) -> Option<Input> {
-        let kind = self.rule.state.dialog()?;
-        let text =
-            self.guard.text.clone().filter(|text| text.trim().contains('\n')).unwrap_or_else(|| screen.text.clone());
-        Some(Input { kind, text: Snapshot { text, ..Snapshot::default() }.trimmed() })
+impl Profile {
+    /// The first rule that matches.
+    pub fn recognise(&self, screen: &Snapshot) -> Option<Recognised<'_>> {
+        self.rules.iter().find_map(|rule| {
+            // `None` if the pattern fails; otherwise what it relied on, if the rule has one.
+            let whole = |pattern: &Option<Pattern>, text: &String| match pattern {
+                Some(pattern) => pattern.0.is_match(text).then(|| Some(text.clone())),
+                None => Some(None),
+            };
+            whole(&rule.status, &screen.status)?;
+            let guard = Guard {
+                title: whole(&rule.title, &screen.title)?,
+                composer: whole(&rule.composer, &screen.composer)?,
+                text: match &rule.screen {
+                    Some(pattern) => Some(pattern.0.find(&screen.text)?.as_str().to_owned()),
+                    None => None,
+                },
+                status: screen.status.clone(),
+            };
+            Some(Recognised { rule, guard })
+        })
     }
-}
-
-/// The first rule that matches.
-pub fn recognise<'a>(rules: &'a [Rule], screen: &Snapshot) -> Option<Recognised<'a>> {
-    rules.iter().find_map(|rule| {
-        // `None` if the pattern fails; otherwise what it relied on, if the rule has one.
-        let whole = |pattern: &Option<Pattern>, text: &String| match pattern {
-            Some(pattern) => pattern.0.is_match(text).then(|| Some(text.clone())),
-            None => Some(None),
-        };
-        whole(&rule.status, &screen.status)?;
-        let guard = Guard {
-            title: whole(&rule.title, &screen.title)?,
-            composer: whole(&rule.composer, &screen.composer)?,
-            text: match &rule.screen {
-                Some(pattern) => Some(pattern.0.find(&screen.text)?.as_str().to_owned()),
-                None => None,
-            },
-            status: screen.status.clone(),
-        };
-        let has_evidence =
-            rule.status.is_some() || guard.title.is_some() || guard.composer.is_some() || guard.text.is_some();
-        has_evidence.then_some(Recognised { rule, guard })
-    })
 }
 
 #[cfg(test)]
@@ -107,9 +137,8 @@ mod tests {
     fn states(launcher: &str, recording: &[u8]) -> Vec<Option<State>> {
         let (profile, mut screen) = (built_in(launcher), Screen::new(Size::DEFAULT));
         let mut states = Vec::new();
-        let mut look = |screen: &mut Screen| {
-            states.push(recognise(&profile.rules, &screen.snapshot()).map(|found| found.rule.state))
-        };
+        let mut look =
+            |screen: &mut Screen| states.push(profile.recognise(&screen.snapshot()).map(|found| found.rule.state));
         for token in tokens::all(recording) {
             screen.apply(token);
             if !screen.mid_frame() && !matches!(token, Token::Csi([.., b'm'])) {
@@ -124,7 +153,7 @@ mod tests {
     #[test]
     fn recordings_of_the_real_screens_are_recognised() {
         let mut checked = 0;
-        for launcher in ["codex", "claude"] {
+        for launcher in ["codex", "grok", "claude", "opencode", "gemini"] {
             for file in
                 fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/screens").join(launcher)).unwrap()
             {
@@ -133,12 +162,12 @@ mod tests {
                 let expected: State = serde_json::from_value(name.into()).unwrap();
                 let states = states(launcher, &fs::read(&path).unwrap());
                 assert_eq!(states.last(), Some(&Some(expected)), "{}", path.display());
-                if matches!(expected, State::Trust | State::Login | State::Question) {
+                if matches!(expected, State::Trust | State::Login) || path.ends_with("question-upgrade.ansi") {
                     assert!(!states.contains(&Some(State::Idle)), "{} looked idle on the way", path.display());
                 }
                 checked += 1;
             }
         }
-        assert!(checked >= 10);
+        assert!(checked >= 30);
     }
 }

@@ -7,13 +7,19 @@ use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::launch::Plan;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::unix::pipe;
+
+use super::launch::{Plan, Site};
 use super::profile::Profile;
 use crate::api::call::Environment;
+use crate::receipts::Choices;
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 /// A vendor's commands take as long as a whole launch, so one that passed is believed for a while.
 const BELIEVED_FOR: Duration = Duration::from_secs(600);
+/// These differ between two calls from one shell, and no check depends on them.
+const INCIDENTAL_VARIABLES: [&str; 4] = ["_", "OLDPWD", "PWD", "SHLVL"];
 
 #[derive(Default)]
 pub struct Report {
@@ -36,6 +42,15 @@ pub fn find_executable(name: &str, env: &Environment, cwd: &str) -> Option<PathB
     which::which_in(name, env.get("PATH"), cwd).ok().map(|found| Path::new(cwd).join(found))
 }
 
+/// The first of the profile's executables that is installed.
+fn find_agent(profile: &Profile, plan: &mut Plan) -> Option<PathBuf> {
+    profile.executables.iter().find_map(|name| find_executable(&plan.fill(name), &plan.site.env, &plan.site.cwd))
+}
+
+pub fn installed_at(profile: &Profile, env: &Environment) -> Option<PathBuf> {
+    find_agent(profile, &mut Plan::new(profile, &Choices::default(), Site::nowhere(env.clone())))
+}
+
 #[derive(Default)]
 pub struct Preflight {
     /// The output of commands that passed, by the program, arguments and environment that they had.
@@ -43,31 +58,38 @@ pub struct Preflight {
 }
 
 impl Preflight {
-    pub async fn run(&self, profile: &Profile, plan: &mut Plan, env: &Environment, cwd: &str, depth: Depth) -> Report {
-        let names: Vec<String> = profile.executables.iter().map(|name| plan.fill(name)).collect();
-        let mut report =
-            Report { executable: names.iter().find_map(|name| find_executable(name, env, cwd)), ..Report::default() };
+    pub async fn run(&self, profile: &Profile, plan: &mut Plan, depth: Depth) -> Report {
+        let mut report = Report { executable: find_agent(profile, plan), ..Report::default() };
         match report.executable.clone() {
-            Some(program) => self.check(profile, plan, &Program { path: &program, env, cwd, depth }, &mut report).await,
+            Some(program) => {
+                plan.program = program;
+                self.check(profile, plan, depth, &mut report).await;
+            }
             None => {
                 let install = profile.install.as_ref().map(|command| format!(" ({command})")).unwrap_or_default();
-                let name = names.first().map_or("", String::as_str);
+                let name = profile.executables.first().map(|name| plan.fill(name)).unwrap_or_default();
                 report.failures.push(format!(
                     "The executable {name:?} was not found. Install {}{install}, or add its folder to PATH.",
                     profile.title
                 ));
             }
         }
+        let Site { env, cwd, .. } = &plan.site;
+        let missing = plan.requires.iter().filter(|name| find_executable(name, env, cwd).is_none());
+        report.failures.extend(missing.map(|name| {
+            format!("{} needs the program {name:?} for these arguments. Install it, or change them.", profile.title)
+        }));
         report.failures.append(&mut plan.failures);
         report
     }
 
-    async fn check(&self, profile: &Profile, plan: &mut Plan, program: &Program<'_>, report: &mut Report) {
+    async fn check(&self, profile: &Profile, plan: &mut Plan, depth: Depth, report: &mut Report) {
         if let Some(version) = &profile.version {
-            match self.output(program, &version.args, |output| version.pattern.0.is_match(output)).await {
+            let passes = |output: &str| version.pattern.0.is_match(output);
+            match self.output(plan, &version.args, depth, Some(&passes)).await {
                 Ok(output) => report.version = version.pattern.extract(&output).map(Into::into),
                 Err(problem) => {
-                    let (path, title) = (program.path.display(), &profile.title);
+                    let (path, title) = (plan.program.display(), &profile.title);
                     return report.failures.push(format!(
                         "{path} did not give a version of {title} ({problem}). Reinstall it, or correct PATH."
                     ));
@@ -77,52 +99,73 @@ impl Preflight {
                 report.notes.push(format!("This version is untested; the profile was tested with {tested}."));
             }
         }
-        for check in profile.checks.iter().filter(|check| check.certain || program.depth == Depth::Diagnosis) {
-            let wanted = check.prints.as_ref().map(|words| plan.fill(words)).unwrap_or_default();
-            if self.output(program, &check.args, |output| has_words(output, &wanted)).await.is_err() {
+        for check in profile.checks.iter().filter(|check| check.certain || depth == Depth::Diagnosis) {
+            if check.when.as_ref().is_some_and(|when| !plan.fill(when).eq_ignore_ascii_case("true")) {
+                continue;
+            }
+            let wanted = check.prints.as_ref().map(|words| plan.fill(words));
+            let passes = wanted.map(|wanted| move |output: &str| has_words(output, &wanted));
+            let output = self.output(plan, &check.args, depth, passes.as_ref().map(|passes| passes as _)).await;
+            if !output.is_ok_and(|output| check.lacks.as_ref().is_none_or(|words| !output.contains(words))) {
+                // The user's next step is to mend it, which must show at once.
+                self.passed.lock().expect("not poisoned").remove(&identity(plan, &check.args));
                 if check.certain { &mut report.failures } else { &mut report.notes }.push(plan.fill(&check.message));
             }
         }
     }
 
-    /// The command's output if it succeeds and `passes`; otherwise what went wrong.
-    async fn output(
-        &self,
-        program: &Program<'_>,
-        args: &[String],
-        passes: impl Fn(&str) -> bool,
-    ) -> Result<String, String> {
-        let key = program.identity(args);
+    /// The command's output if that `passes` or, without such a test, if it succeeds; otherwise what went wrong.
+    async fn output(&self, plan: &Plan, args: &[String], depth: Depth, passes: Test<'_>) -> Result<String, String> {
+        let key = identity(plan, args);
         let believed = {
             let mut passed = self.passed.lock().expect("not poisoned");
             passed.retain(|_, (at, _)| at.elapsed() < BELIEVED_FOR);
             passed.get(&key).map(|(_, output)| output.clone())
         };
-        if let Some(output) = believed.filter(|output| program.depth == Depth::Launch && passes(output)) {
+        if let Some(output) = believed.filter(|output| depth == Depth::Launch && passes.is_none_or(|test| test(output)))
+        {
             return Ok(output);
         }
-        let mut command = tokio::process::Command::new(program.path);
-        command
-            .args(args)
-            .env_clear()
-            .envs(&program.env.0)
-            .current_dir(program.cwd)
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        let finished = tokio::time::timeout(CHECK_TIMEOUT, command.output()).await;
-        let finished =
+        let finished = tokio::time::timeout(CHECK_TIMEOUT, run(plan, args, passes)).await;
+        let output =
             finished.map_err(|_| format!("no answer in {CHECK_TIMEOUT:?}"))?.map_err(|error| error.to_string())?;
-        let output = String::from_utf8_lossy(&[finished.stdout, finished.stderr].concat()).into_owned();
-        if !finished.status.success() || !passes(&output) {
-            return Err(format!(
-                "{}, output {:?}",
-                finished.status,
-                output.trim().chars().take(300).collect::<String>()
-            ));
-        }
         self.passed.lock().expect("not poisoned").insert(key, (Instant::now(), output.clone()));
         Ok(output)
     }
+}
+
+type Test<'a> = Option<&'a (dyn Fn(&str) -> bool + Sync)>;
+
+/// Returns at the first line with which the output passes: a vendor can take seconds more to exit.
+async fn run(plan: &Plan, args: &[String], passes: Test<'_>) -> anyhow::Result<String> {
+    let (reader, writer) = std::io::pipe()?;
+    let mut child = tokio::process::Command::new(&plan.program)
+        .args(args)
+        .env_clear()
+        .envs(&plan.site.env.0)
+        .current_dir(&plan.site.cwd)
+        .stdin(Stdio::null())
+        .stderr(writer.try_clone()?)
+        .stdout(writer)
+        .kill_on_drop(true)
+        .spawn()?;
+    let mut lines = BufReader::new(pipe::Receiver::from_owned_fd(reader.into())?).split(b'\n');
+    let mut output = String::new();
+    while let Some(line) = lines.next_segment().await? {
+        output = output + &String::from_utf8_lossy(&line) + "\n";
+        if passes.is_some_and(|test| test(&output)) {
+            // Killed now, it could leave one of its own files half written.
+            tokio::spawn(tokio::time::timeout(CHECK_TIMEOUT, async move {
+                while let Ok(Some(_)) = lines.next_segment().await {}
+                child.wait().await
+            }));
+            return Ok(output);
+        }
+    }
+    let status = child.wait().await?;
+    let start: String = output.trim().chars().take(300).collect();
+    anyhow::ensure!(status.success() && passes.is_none(), "{status}, output {start:?}");
+    Ok(output)
 }
 
 /// Whole words, so that a list with `model-4.5` does not vouch for `model-4`.
@@ -131,17 +174,10 @@ fn has_words(output: &str, wanted: &str) -> bool {
     spaced(output).contains(&spaced(wanted))
 }
 
-struct Program<'a> {
-    path: &'a Path,
-    env: &'a Environment,
-    cwd: &'a str,
-    depth: Depth,
-}
-
-impl Program<'_> {
-    /// Changes when the program is reinstalled.
-    fn identity(&self, args: &[String]) -> blake3::Hash {
-        let file = self.path.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
-        blake3::hash(format!("{:?}", (self.path, file, args, &self.env.0)).as_bytes())
-    }
+/// Changes when the program is reinstalled.
+fn identity(plan: &Plan, args: &[String]) -> blake3::Hash {
+    let file = plan.program.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
+    let mut env = plan.site.env.clone();
+    INCIDENTAL_VARIABLES.iter().for_each(|name| env.remove(name));
+    blake3::hash(format!("{:?}", (&plan.program, file, args, env.0)).as_bytes())
 }

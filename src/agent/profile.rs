@@ -1,14 +1,18 @@
 //! The format of `launchers/*.toml`. `docs/launchers.md` describes each key.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
+use std::time::Duration;
 
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+use super::dialog;
 use super::gate::Rule;
 use super::records::Format;
 use crate::api::args::Access;
-use crate::screen::keys::Key;
+use crate::screen::keys::Keys;
+use crate::screen::{self, Snapshot};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +26,9 @@ pub struct Profile {
     pub title: String,
     pub executables: Vec<Template>,
     pub install: Option<String>,
+    /// Whether it is a tool even where it is not installed.
+    #[serde(default)]
+    pub always_listed: bool,
     #[serde(default)]
     pub run_variables: Vec<String>,
     #[serde(default)]
@@ -31,16 +38,26 @@ pub struct Profile {
     pub checks: Vec<Check>,
     #[serde(default)]
     pub launch: Setting,
+    /// For a vendor that lets us choose a new conversation's id.
+    pub new: Option<Setting>,
+    pub resume: Option<Setting>,
+    /// Why a conversation cannot change its model or effort.
+    pub keeps_model: Option<String>,
     pub model: Option<Setting>,
     pub reasoning_effort: Option<Setting>,
     pub trust: Option<Setting>,
+    /// For a vendor with no trust screen: the files through which a project can run code in it.
+    #[serde(default)]
+    pub needs_trust: Vec<String>,
     #[serde(default)]
     pub access: BTreeMap<Access, Setting>,
     pub prompt: Prompt,
     /// How long a screen that no rule knows may stand still before it is given up on.
     #[serde(default = "default_patience_ms")]
-    pub patience_ms: u64,
+    patience_ms: u64,
     pub record: Option<Record>,
+    #[serde(default)]
+    pub screen: Signs,
     #[serde(rename = "rule")]
     pub rules: Vec<Rule>,
 }
@@ -48,6 +65,22 @@ pub struct Profile {
 impl Profile {
     pub fn with_source(self, source: String) -> Self {
         Self { source, ..self }
+    }
+
+    pub fn patience(&self) -> Duration {
+        Duration::from_millis(self.patience_ms)
+    }
+
+    /// The kinds of work that the screen shows to be running in the background.
+    pub fn background(&self, screen: &Snapshot) -> Vec<String> {
+        let shown = self.screen.background.iter().filter(|(_, sign)| sign.0.is_match(&screen.text));
+        shown.map(|(kind, _)| kind.clone()).collect()
+    }
+
+    /// What the screen has to say, without its frame, composer and spinner.
+    pub fn gist(&self, screen: &Snapshot) -> String {
+        let remove = |text: String, noise: &Pattern| noise.0.replace_all(&text, "").into_owned();
+        screen::trimmed(&dialog::unframed(&self.screen.noise.iter().fold(screen.text.clone(), remove)))
     }
 }
 
@@ -63,6 +96,8 @@ pub struct Setting {
     pub env: BTreeMap<String, Template>,
     /// Written into the session's folder, by name.
     pub files: BTreeMap<String, Template>,
+    /// Other programs that must be installed.
+    pub requires: Vec<String>,
     pub values: Option<Vec<String>>,
     pub default: Option<String>,
 }
@@ -79,8 +114,12 @@ pub struct Version {
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub args: Vec<String>,
+    /// It is run only if this gives `true`.
+    pub when: Option<Template>,
     /// Words that the output must have. Without this, the exit status decides.
     pub prints: Option<Template>,
+    /// Words that it must not have.
+    pub lacks: Option<String>,
     /// Whether a failure proves that the launch cannot work.
     pub certain: bool,
     pub message: Template,
@@ -90,13 +129,39 @@ pub struct Check {
 #[serde(deny_unknown_fields)]
 pub struct Prompt {
     pub max_chars: Option<usize>,
-    pub submit: Key,
+    pub submit: Keys,
     #[serde(default)]
     pub pause_ms: u64,
-    pub interrupt: Option<Key>,
+    /// The composer with text in it, for a vendor that takes its `steer` keys only once it shows the paste.
+    pub steer_echo: Option<Pattern>,
+    pub interrupt: Option<Keys>,
     pub remove: Option<Pattern>,
     #[serde(default)]
     pub padding: Vec<Padding>,
+    /// The vendor's own commands that `verbatim` does not run.
+    #[serde(default)]
+    pub refuse: Vec<Refusal>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Refusal {
+    pub when: Pattern,
+    pub message: String,
+}
+
+/// What a screen can tell besides the agent's state.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signs {
+    noise: Vec<Pattern>,
+    pub retrying: Option<Pattern>,
+    /// By the kind of work.
+    background: BTreeMap<String, Pattern>,
+    /// Without a record, the only sign of a turn that failed.
+    pub failed: Option<Pattern>,
+    /// Without a record, how long the agent must stay at rest for its turn to be over.
+    pub settle_ms: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -116,15 +181,18 @@ pub struct Record {
     pub conversation_in_title: Option<Pattern>,
 }
 
+/// Checked when it is read and compiled when it is first used, since most are for launchers that are not running.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub struct Pattern(pub Regex);
+pub struct Pattern(pub LazyLock<Regex, Box<dyn FnOnce() -> Regex + Send>>);
 
 impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
+    type Error = Box<regex_syntax::Error>;
 
     fn try_from(source: String) -> Result<Self, Self::Error> {
-        Regex::new(&source).map(Self)
+        regex_syntax::parse(&source)?;
+        let compile = move || RegexBuilder::new(&source).size_limit(usize::MAX).build().expect("it has been parsed");
+        Ok(Self(LazyLock::new(Box::new(compile))))
     }
 }
 
@@ -151,7 +219,8 @@ impl TryFrom<String> for Template {
 
 impl Template {
     pub fn render(&self, variables: &minijinja::Value) -> Result<String, String> {
-        let engine = minijinja::Environment::new();
+        let mut engine = minijinja::Environment::new();
+        engine.add_function("exists", |path: &str| std::path::Path::new(path).exists());
         let failed = |error| format!("The profile's template {:?} cannot be filled in: {error}.", self.0);
         engine.render_str(&self.0, variables.clone()).map_err(failed)
     }

@@ -1,8 +1,13 @@
 //! The verdict on a prompt that has been typed. Evidence and time go in; no I/O happens here.
 
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
+
 use super::gate::State;
+use super::profile::Profile;
 use super::prompt;
 use super::records::{Ending, Event};
 use crate::api::{Evidence, Receipt, Status};
@@ -13,6 +18,13 @@ const RECORD_LAG: Duration = Duration::from_secs(15);
 const RECORD_LAG_AFTER_KEY: Duration = Duration::from_secs(2);
 /// A TUI can take this long over each byte of one long pasted line.
 const PASTE_TIME_PER_BYTE: Duration = Duration::from_micros(60);
+/// How long an agent must stay idle after one of its own commands, which may leave no trace in the record.
+const COMMAND_SETTLING: Duration = Duration::from_millis(700);
+
+static RESET_TIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?im)\b(?:try again|resets?) (?:at |on )?([^·\n]*\d[^·\n]*?)\.?(?:$|\. | ·)")
+        .expect("the pattern is valid")
+});
 
 /// The agent as it is now.
 #[derive(Clone, Copy, Debug)]
@@ -23,8 +35,8 @@ pub enum Agent {
         since: Duration,
         /// Whether it has printed anything since the typing.
         reacted: bool,
-        /// Whether a caller has pressed a key since.
-        key_pressed: bool,
+        /// Whether a caller has since interrupted it, or denied it something.
+        stopped: bool,
     },
     Exited(i32),
     Closed,
@@ -32,9 +44,13 @@ pub enum Agent {
     Lost,
 }
 
+#[derive(Default)]
 pub struct Turn {
     prompt: String,
+    /// Whether it is one of the vendor's own commands, which may or may not start a turn.
+    verbatim: bool,
     has_record: bool,
+    settling: Duration,
     submitted: bool,
     /// Whether the record has shown our prompt. What follows it, up to an end, is ours.
     accepted: bool,
@@ -42,6 +58,12 @@ pub struct Turn {
     refusal: Option<Ending>,
     ending: Option<Ending>,
     seen_working: bool,
+    /// The other prompts that have joined the turn.
+    pub interjections: Vec<String>,
+    /// The shell commands that are running or waiting for approval.
+    pub commands: Vec<String>,
+    /// The sub-agents that the turn has started and that are still running.
+    pub subagents: BTreeSet<String>,
     /// The fields of the receipt that the record supplies.
     pub facts: Receipt,
 }
@@ -53,53 +75,73 @@ pub struct Verdict {
     /// A stable word, and the same in full.
     pub reason: Option<(&'static str, String)>,
     pub answer: Option<String>,
+    pub resets: Option<String>,
 }
 
 impl Verdict {
+    fn plain(status: Status, evidence: Option<Evidence>) -> Self {
+        Self { status, evidence, reason: None, answer: None, resets: None }
+    }
+
     fn because(
         status: Status,
         evidence: Option<Evidence>,
         reason: &'static str,
         message: impl Into<String>,
     ) -> Option<Self> {
-        Some(Self { status, evidence, reason: Some((reason, message.into())), answer: None })
+        Some(Self { reason: Some((reason, message.into())), ..Self::plain(status, evidence) })
     }
 
     fn of(ending: &Ending) -> Option<Self> {
         let evidence = Some(Evidence::Record);
         match ending {
             Ending::Answer(answer) => {
-                Some(Self { status: Status::Completed, evidence, reason: None, answer: Some(answer.clone()) })
+                Some(Self { answer: Some(answer.clone()), ..Self::plain(Status::Completed, evidence) })
             }
-            Ending::Failure { reason, message } => Self::because(Status::Failed, evidence, reason, message),
-            Ending::Interruption => Some(Self { status: Status::Interrupted, evidence, reason: None, answer: None }),
+            Ending::Failure { reason, message } => {
+                let resets =
+                    RESET_TIME.captures(message).filter(|_| *reason == "usage_limit").map(|found| found[1].into());
+                Self::because(Status::Failed, evidence, reason, message).map(|failed| Self { resets, ..failed })
+            }
+            Ending::Interruption => Some(Self::plain(Status::Interrupted, evidence)),
+        }
+    }
+
+    /// An end that only the screen has shown is a failure if the screen has one.
+    pub fn unless_failed(self, on_screen: Option<String>) -> Self {
+        match on_screen.filter(|_| (self.status, self.evidence) == (Status::Completed, Some(Evidence::Screen))) {
+            Some(message) => Self { status: Status::Failed, reason: Some(("api_error", message)), ..self },
+            None => self,
         }
     }
 }
 
 impl Turn {
-    pub fn new(prompt: String, has_record: bool) -> Self {
-        let facts = Receipt::default();
+    pub fn new(profile: &Profile, prompt: String, verbatim: bool) -> Self {
+        let settling = Duration::from_millis(profile.screen.settle_ms);
         Self {
             prompt,
-            has_record,
-            submitted: false,
-            accepted: false,
-            refusal: None,
-            ending: None,
-            seen_working: false,
-            facts,
+            verbatim,
+            has_record: profile.record.is_some(),
+            settling: if verbatim { settling.max(COMMAND_SETTLING) } else { settling },
+            ..Self::default()
         }
     }
 
     /// Takes the next event from the record, as of the moment of typing.
     pub fn recorded(&mut self, event: Event) {
         match event {
+            Event::Subagent { id, is_running: false } => drop(self.subagents.remove(&id)),
             _ if self.ending.is_some() => {}
+            Event::Subagent { id, .. } => drop(self.subagents.insert(id)),
             Event::Model(model) => self.facts.model = Some(model),
+            Event::Commands(commands) => self.commands = commands,
             Event::Usage(usage) if self.accepted => self.facts.usage = Some(usage),
             Event::End(ending) if self.accepted => self.ending = Some(ending),
-            _ if self.accepted => {}
+            Event::Submitted | Event::Prompt(_) if self.verbatim => self.accepted = true,
+            // Another turn has begun, so ours was stopped too early to leave an end.
+            Event::Submitted if self.accepted => self.ending = Some(Ending::Interruption),
+            Event::Prompt(text) if self.accepted => self.interjections.push(text),
             Event::Submitted => (self.submitted, self.refusal) = (true, None),
             Event::Prompt(text) => {
                 (self.accepted, self.submitted, self.refusal) = (prompt::is_same(&self.prompt, &text), false, None);
@@ -112,7 +154,7 @@ impl Turn {
 
     /// Whether there is evidence that the agent has started on the prompt.
     pub fn is_under_way(&self) -> bool {
-        self.accepted || (!self.has_record && self.seen_working)
+        self.accepted || ((self.verbatim || !self.has_record) && self.seen_working)
     }
 
     /// `None` while the turn goes on. Look at the agent before reading the record, so that the record is the newer.
@@ -123,11 +165,12 @@ impl Turn {
         }
         let under_way = self.is_under_way();
         let (exit, screen) = (Some(Evidence::Exit), Some(Evidence::Screen));
-        let (state, since, reacted, key_pressed) = match agent {
-            Agent::Alive { state, since, reacted, key_pressed } => (state, since, reacted, key_pressed),
+        let (state, since, reacted, stopped) = match agent {
+            Agent::Alive { state, since, reacted, stopped } => (state, since, reacted, stopped),
             Agent::Closed => {
                 return Verdict::because(Interrupted, exit, "closed", "The session was closed during the turn.");
             }
+            Agent::Exited(0) if self.verbatim => return Some(Verdict::plain(Status::Completed, exit)),
             Agent::Exited(code) if under_way => {
                 return Verdict::because(
                     Failed,
@@ -154,14 +197,11 @@ impl Turn {
             }
         };
         self.seen_working |= state == Some(State::Working);
-        if !matches!(state, Some(State::Idle | State::Draft)) {
+        if !state.is_some_and(State::is_at_rest) {
             return None;
         }
-        let lag = if key_pressed {
-            RECORD_LAG_AFTER_KEY
-        } else {
-            RECORD_LAG + PASTE_TIME_PER_BYTE * self.prompt.len() as u32
-        };
+        let lag =
+            if stopped { RECORD_LAG_AFTER_KEY } else { RECORD_LAG + PASTE_TIME_PER_BYTE * self.prompt.len() as u32 };
         match &self.refusal {
             Some(Ending::Answer(_)) => Verdict::because(
                 Failed,
@@ -170,14 +210,17 @@ impl Turn {
                 "The agent did not pass the prompt to its model; a hook may have blocked it.",
             ),
             Some(ending) => Verdict::of(ending),
-            None if !self.has_record && self.seen_working => Some(Verdict {
-                status: if key_pressed { Interrupted } else { Status::Completed },
-                evidence: screen,
-                reason: None,
-                answer: None,
-            }),
+            None if self.verbatim && state == Some(State::Draft) && since > RECORD_LAG_AFTER_KEY => {
+                Verdict::because(Failed, screen, "not_accepted", "The agent left the command in its composer.")
+            }
+            None if (self.verbatim && reacted && state == Some(State::Idle))
+                || (!self.has_record && self.seen_working) =>
+            {
+                let status = if stopped { Interrupted } else { Status::Completed };
+                (since >= self.settling).then(|| Verdict::plain(status, screen))
+            }
             None if since < lag || !reacted => None,
-            None if key_pressed => Some(Verdict { status: Interrupted, evidence: screen, reason: None, answer: None }),
+            None if stopped => Some(Verdict::plain(Interrupted, screen)),
             None if !self.accepted && self.seen_working && state == Some(State::Draft) => {
                 Verdict::because(Failed, screen, "not_accepted", "The agent put the prompt back in its composer.")
             }
@@ -199,7 +242,11 @@ mod tests {
     use crate::seeded;
 
     fn alive(state: State, seconds: u64) -> Agent {
-        Agent::Alive { state: Some(state), since: Duration::from_secs(seconds), reacted: true, key_pressed: false }
+        Agent::Alive { state: Some(state), since: Duration::from_secs(seconds), reacted: true, stopped: false }
+    }
+
+    fn ours() -> Turn {
+        Turn { prompt: "ours".into(), has_record: true, ..Turn::default() }
     }
 
     fn answer(text: &str) -> Event {
@@ -207,7 +254,7 @@ mod tests {
     }
 
     fn status_after(events: &[Event], agent: Agent) -> Option<Status> {
-        let mut turn = Turn::new("ours".into(), true);
+        let mut turn = ours();
         events.iter().cloned().for_each(|event| turn.recorded(event));
         turn.verdict(agent).map(|verdict| verdict.status)
     }
@@ -224,6 +271,32 @@ mod tests {
         assert_eq!(status_after(&[Event::Submitted, answer("")], alive(State::Idle, 0)), Some(Status::Failed));
     }
 
+    #[test]
+    fn a_later_prompt_joins_the_turn_unless_it_starts_one() {
+        let (prompt, idle) = (|text: &str| Event::Prompt(text.into()), alive(State::Idle, 0));
+        assert_eq!(status_after(&[prompt("ours"), prompt("more"), answer("")], idle), Some(Status::Completed));
+        assert_eq!(
+            status_after(&[prompt("ours"), Event::Submitted, prompt("more"), answer("")], idle),
+            Some(Status::Interrupted)
+        );
+    }
+
+    #[test]
+    fn a_usage_limit_says_when_it_ends() {
+        for (message, resets) in [
+            (
+                "You’ve hit your usage limit. Upgrade, or try again at Jan 3rd, 2027 9:05 AM.",
+                Some("Jan 3rd, 2027 9:05 AM"),
+            ),
+            ("You've hit your limit · resets 3pm (UTC) · /upgrade", Some("3pm (UTC)")),
+            ("Too many requests. Try again in 1.5 hours. See the docs.", Some("in 1.5 hours")),
+            ("Try again later.", None),
+        ] {
+            let verdict = Verdict::of(&Ending::Failure { reason: "usage_limit", message: message.into() });
+            assert_eq!(verdict.unwrap().resets.as_deref(), resets);
+        }
+    }
+
     fn other_turn() -> impl Strategy<Value = Vec<Event>> {
         prop_oneof![
             Just(vec![answer("self-started")]),
@@ -236,12 +309,12 @@ mod tests {
         #![proptest_config(seeded(300))]
 
         #[test]
-        fn other_turns_never_supply_our_verdict(
+            fn other_turns_never_supply_our_verdict(
             before in prop::collection::vec(other_turn(), 0..4),
             after in prop::collection::vec(other_turn(), 0..4),
             state in prop::sample::select(vec![State::Idle, State::Working, State::Draft, State::Approval]),
         ) {
-            let mut turn = Turn::new("ours".into(), true);
+            let mut turn = ours();
             for event in before.concat().into_iter().chain([Event::Submitted, Event::Prompt("ours".into())]) {
                 turn.recorded(event);
                 prop_assert_eq!(turn.verdict(alive(state, 1)), None);

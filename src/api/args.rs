@@ -64,9 +64,11 @@ pub struct Send {
     pub quiet: Option<f64>,
     /// The nested program (ssh, docker exec) is a shell: get exit codes in it
     pub mark: Option<bool>,
-    /// Default: reject for terminals, queue for agents
+    /// Default: reject for terminals; for agents steer, or else queue
     #[serde(skip_serializing)]
     pub when_busy: Option<WhenBusy>,
+    /// Run an agent's own command, such as /compact
+    pub verbatim: Option<bool>,
     #[serde(skip_serializing)]
     pub max_chars: Option<usize>,
     /// Your id for this call; a repeat replays it
@@ -131,7 +133,7 @@ pub struct Close {
 }
 
 #[skip_serializing_none]
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Launch {
     pub prompt: Option<String>,
@@ -144,6 +146,8 @@ pub struct Launch {
     /// Trust cwd for this launch; its config may run code
     #[serde(default)]
     pub trust: bool,
+    /// An earlier conversation_id
+    pub resume: Option<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     /// Seconds to wait (25)
@@ -160,6 +164,30 @@ pub enum Access {
     ReadOnly,
     Workspace,
     Full,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    pub session_id: String,
+    pub request_id: String,
+    /// One of its choices; approve is for this once
+    pub choice: Option<String>,
+    /// Your own answer to a question
+    pub text: Option<String>,
+    /// Seconds to wait (25)
+    #[serde(skip_serializing)]
+    pub timeout: Option<f64>,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Configure {
+    pub session_id: String,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

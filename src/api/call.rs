@@ -54,6 +54,14 @@ pub struct Caller {
     pub env: Environment,
 }
 
+impl Caller {
+    /// Call this while no other thread creates files.
+    pub fn this_process() -> Self {
+        let cwd = std::env::current_dir().ok().map(Into::into);
+        Self { cwd, umask: crate::os::process::current_umask(), env: Environment(std::env::vars_os().collect()) }
+    }
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(
     #[serde(with = "serde_with::As::<serde_with::Seq<(serde_with::Same, serde_with::Same)>>")]

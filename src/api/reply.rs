@@ -8,8 +8,10 @@ use serde_with::skip_serializing_none;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Receipt(Box<Receipt>),
+    /// The receipt of an agent's turn, which a front end may wait for in its own way.
+    Turn(Box<Receipt>),
     Results(Vec<Receipt>),
-    Reading(Reading),
+    Reading(Box<Reading>),
     Sessions(Vec<SessionSummary>),
     Health(Health),
 }
@@ -18,7 +20,7 @@ impl Reply {
     /// The tool's structured result.
     pub fn to_json(&self) -> Value {
         match self {
-            Self::Receipt(receipt) => json!(receipt),
+            Self::Receipt(receipt) | Self::Turn(receipt) => json!(receipt),
             Self::Results(results) => json!({ "results": results }),
             Self::Reading(reading) => json!(reading),
             Self::Sessions(sessions) => json!({ "sessions": sessions }),
@@ -49,6 +51,12 @@ pub struct Receipt {
     pub conversation_id: Option<String>,
     pub model: Option<String>,
     pub usage: Option<Usage>,
+    /// When a usage limit ends, in the vendor's words.
+    pub resets: Option<String>,
+    /// The other operations whose prompts were part of the same turn.
+    pub joined: Option<Vec<String>>,
+    /// The kinds of work that the agent still had running when the turn ended.
+    pub background: Option<Vec<String>>,
     /// How the prompt that the vendor recorded differs from the one that was sent.
     pub altered: Option<String>,
     /// Processes that a close could not end.
@@ -127,11 +135,23 @@ pub enum Outcome {
 }
 
 /// What a program is asking for.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
     pub kind: InputKind,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub text: String,
+    /// The command to approve, exactly, where the vendor's record has it. The screen may wrap or cut it.
+    pub command: Option<String>,
+    /// For `agent_answer`. No other dialog has it, not even a later one with the same text.
+    pub request_id: Option<String>,
+    pub choices: Option<Vec<String>>,
+}
+
+impl Input {
+    pub fn new(kind: InputKind, text: impl Into<String>) -> Self {
+        Self { kind, text: text.into(), command: None, request_id: None, choices: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -188,6 +208,9 @@ pub struct SessionSummary {
     pub exit_code: Option<i32>,
     pub launcher: Option<String>,
     pub command: Option<String>,
+    /// The session in which the caller that opened it was running.
+    pub parent: Option<String>,
+    pub conversation_id: Option<String>,
     pub cwd: String,
     pub last_operation: String,
     pub output_bytes: u64,

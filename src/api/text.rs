@@ -71,7 +71,7 @@ impl Display for Health {
 impl Display for Reply {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Receipt(receipt) => receipt.fmt(f),
+            Self::Receipt(receipt) | Self::Turn(receipt) => receipt.fmt(f),
             Self::Results(receipts) => one_a_line(f, receipts),
             Self::Reading(reading) => with_output(f, &reading.facts(), &reading.shown),
             Self::Sessions(sessions) if sessions.is_empty() => f.write_str("no sessions"),

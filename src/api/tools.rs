@@ -17,6 +17,8 @@ pub enum Kind {
     List,
     Close,
     Result,
+    Answer,
+    Configure,
     Doctor,
     Launch,
 }
@@ -43,7 +45,7 @@ pub struct Tool {
     pub schema: fn() -> Map<String, Value>,
 }
 
-pub const FIXED: [Tool; 8] = [
+pub const FIXED: [Tool; 10] = [
     Tool {
         kind: Kind::Open,
         name: "pty_open",
@@ -69,7 +71,7 @@ pub const FIXED: [Tool; 8] = [
         subcommand: "read",
         positional: &["session_id"],
         effect: Effect::Observes,
-        description: "Read a terminal's new output, its screen, or lines of its log. For an agent: its screen.",
+        description: "Read a terminal's new output, its screen, or lines of its log. For an agent: what it is doing now.",
         schema: schema::<args::Read>,
     },
     Tool {
@@ -107,6 +109,24 @@ pub const FIXED: [Tool; 8] = [
         effect: Effect::Observes,
         description: "Fetch or wait for earlier operations' receipts, also after a timeout or restart. Sends nothing.",
         schema: schema::<args::Results>,
+    },
+    Tool {
+        kind: Kind::Answer,
+        name: "agent_answer",
+        subcommand: "answer",
+        positional: &["session_id", "request_id", "choice"],
+        effect: Effect::Runs,
+        description: "Answer an agent's approval, question or trust request, then wait for the turn that it held up.",
+        schema: schema::<args::Answer>,
+    },
+    Tool {
+        kind: Kind::Configure,
+        name: "agent_configure",
+        subcommand: "configure",
+        positional: &["session_id"],
+        effect: Effect::Runs,
+        description: "Change an idle agent's model or effort, and keep its conversation.",
+        schema: schema::<args::Configure>,
     },
     Tool {
         kind: Kind::Doctor,

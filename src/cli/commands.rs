@@ -28,6 +28,7 @@ pub fn command() -> Command {
         .arg(json)
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
         .subcommands([&tools::LAUNCH].into_iter().chain(&tools::FIXED).map(subcommand))
+        .subcommand(super::launchers::command())
         .subcommand(
             Command::new("stop")
                 .about("End the daemon. Terminals stay open, and the next call starts it again.")
@@ -50,8 +51,12 @@ fn positional_id(tool: &Tool, name: &str) -> Option<String> {
 fn subcommand(tool: &Tool) -> Command {
     let mut command = Command::new(tool.subcommand).about(tool.description);
     if tool.kind == Kind::Launch {
-        command = command
-            .arg(Arg::new("launcher").value_name("LAUNCHER").required(true).help("Such as codex; doctor lists them"));
+        command = command.arg(
+            Arg::new("launcher")
+                .value_name("LAUNCHER")
+                .required(true)
+                .help("Such as codex; `ptyard launchers` lists them"),
+        );
     }
     let properties = properties(tool);
     for name in tool.positional {
@@ -82,9 +87,8 @@ fn typed(arg: Arg, name: &str, property: &Value) -> Arg {
         }
         (Some("boolean"), _) => arg.value_parser(value_parser!(bool)).value_name("BOOL"),
         (Some("integer"), _) => arg.value_parser(value_parser!(u64)),
-        (Some("number"), _) => {
-            arg.value_parser(|text: &str| text.parse::<serde_json::Number>().map_err(|_| "not a number"))
-        }
+        (Some("number"), _) => arg
+            .value_parser(|text: &str| text.parse().ok().and_then(serde_json::Number::from_f64).ok_or("not a number")),
         (Some("array"), _) => arg.action(ArgAction::Append),
         (Some("object"), _) => arg.action(ArgAction::Append).value_name("NAME=VALUE"),
         _ => arg,

@@ -1,6 +1,7 @@
 //! The command line: a subcommand for each tool, and the few that are not tools.
 
 mod commands;
+mod launchers;
 mod report;
 
 use std::ffi::OsString;
@@ -41,6 +42,7 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
         let client = || Client::new(home.clone(), Audience::Script);
         match tools::FIXED.iter().chain([&tools::LAUNCH]).find(|tool| tool.subcommand == subcommand) {
             Some(tool) => call(&client(), tool, matches, report).await,
+            None if subcommand == "launchers" => launchers::run(&home, matches, report).await,
             None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,
             None => {
                 Ok(crate::mcp::serve(home.clone()).await.map_or_else(report::server_failure, |()| ExitCode::SUCCESS))

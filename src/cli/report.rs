@@ -48,7 +48,12 @@ fn print_receipt(kind: Kind, receipt: &Receipt) {
         }
         _ => print_output(&receipt.shown),
     }
-    if exit_status(receipt) != 0 || receipt.hint.is_some() || receipt.replayed || receipt.altered.is_some() {
+    if exit_status(receipt) != 0
+        || receipt.hint.is_some()
+        || receipt.replayed
+        || receipt.altered.is_some()
+        || receipt.background.is_some()
+    {
         print(stderr(), receipt.facts());
     }
 }
@@ -57,7 +62,7 @@ impl Report {
     pub fn reply(self, kind: Kind, reply: &Reply) -> ExitCode {
         match reply {
             _ if self.json => print(stdout(), reply.to_json()),
-            Reply::Receipt(receipt) => print_receipt(kind, receipt),
+            Reply::Receipt(receipt) | Reply::Turn(receipt) => print_receipt(kind, receipt),
             Reply::Results(receipts) if receipts.len() == 1 => print_receipt(kind, &receipts[0]),
             Reply::Reading(reading) => {
                 print_output(&reading.shown);
@@ -70,7 +75,7 @@ impl Report {
         ExitCode::from(match reply {
             // A key's success is that it was pressed, whatever became of the command that it ended.
             Reply::Receipt(receipt) if kind == Kind::Key && receipt.status == Status::Completed => 0,
-            Reply::Receipt(receipt) => exit_status(receipt),
+            Reply::Receipt(receipt) | Reply::Turn(receipt) => exit_status(receipt),
             Reply::Results(receipts) => receipts.iter().map(exit_status).max().unwrap_or(0),
             Reply::Reading(reading) if reading.evidence == Some(Evidence::Timeout) => UNFINISHED,
             Reply::Health(health) if health.problems.is_some() => FAILED,

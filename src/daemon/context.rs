@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{Daemon, locked};
+use crate::agent::profile::Profile;
 use crate::api::call::{Call, Caller};
 use crate::api::{Code, Result};
 use crate::config::{Config, Limits};
@@ -16,6 +17,8 @@ pub struct Context {
     pub daemon: Arc<Daemon>,
     pub call: Call,
     pub began: Instant,
+    /// The front end's process.
+    pub peer: Option<i32>,
     /// Broken settings stop new work, but not reading results or closing.
     pub config: Result<Config>,
     pub presence: Presence,
@@ -68,6 +71,15 @@ impl Context {
         }
         self.mention(name, session.terminal);
         Ok(session)
+    }
+
+    /// The same for a call that only agents take, with the agent's profile.
+    pub fn agent(&self, name: &str) -> Result<(Session, Arc<Profile>)> {
+        let session = self.session(name)?;
+        let not_an_agent =
+            || Code::InvalidArgument.error(format!("Session {name:?} is a terminal, not an agent. Use pty_send."));
+        let profile = self.daemon.profile_of(&session)?.ok_or_else(not_an_agent)?;
+        Ok((session, profile))
     }
 
     pub fn mention(&self, name: &str, terminal: Uuid) {

@@ -41,6 +41,10 @@ impl Handle {
         view(&self.0.borrow().operation)
     }
 
+    pub fn id(&self) -> String {
+        self.read(|operation| operation.id().to_owned())
+    }
+
     pub fn status(&self) -> Status {
         self.read(|operation| operation.receipt.status)
     }
@@ -57,6 +61,10 @@ impl Handle {
 
     pub async fn until(&self, reached: impl Fn(Status) -> bool) {
         self.until_progress(|progress| reached(progress.operation.receipt.status)).await;
+    }
+
+    pub async fn until_under_way(&self) {
+        self.until_progress(|progress| progress.is_under_way).await;
     }
 
     async fn until_progress(&self, reached: impl Fn(&Progress) -> bool) {
@@ -189,18 +197,22 @@ impl Job {
         });
     }
 
-    pub fn set_under_way(&self, is_under_way: bool) {
-        self.progress
-            .send_if_modified(|progress| std::mem::replace(&mut progress.is_under_way, is_under_way) != is_under_way);
+    /// Says how a turn is going: whether the agent has started on it, and in its own words why it is trying again.
+    pub fn describe(&self, is_under_way: bool, conversation: Option<&str>, retrying: Option<String>) {
+        self.progress.send_if_modified(|progress| {
+            let receipt = &mut progress.operation.receipt;
+            receipt.conversation_id = conversation.map(Into::into);
+            (receipt.reason, receipt.message) = (retrying.as_ref().map(|_| "retrying".into()), retrying);
+            std::mem::replace(&mut progress.is_under_way, is_under_way) != is_under_way
+        });
     }
 
     /// Durably notes that the operation's input is about to be typed.
-    pub async fn commit_to_typing(&self, note: impl FnOnce(&mut Operation)) -> Result<()> {
-        self.progress.send_modify(|progress| note(&mut progress.operation));
+    pub async fn commit_to_typing(&self, note: impl FnOnce(&mut Operation, &mut Session)) -> Result<()> {
+        let mut session = Session { last_input: self.id.clone(), ..self.session()? };
+        self.progress.send_modify(|progress| note(&mut progress.operation, &mut session));
         let mut batch = Batch::default();
-        batch
-            .put_operation(&self.progress.borrow().operation)
-            .put_session(&Session { last_input: self.id.clone(), ..self.session()? });
+        batch.put_operation(&self.progress.borrow().operation).put_session(&session);
         self.daemon.commit(batch).await
     }
 

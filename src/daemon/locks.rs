@@ -16,6 +16,7 @@ pub enum Lock {
     Operation(String),
     Request(String),
     Name(String),
+    Conversation(String),
     Closing(Uuid),
     /// A place in the line of sends that wait for a terminal's prompt.
     Queue(Uuid),

@@ -11,7 +11,6 @@
 
 mod context;
 mod drivers;
-mod environment;
 mod file_watch;
 mod job;
 mod locks;
@@ -33,7 +32,6 @@ use uuid::Uuid;
 use crate::agent::preflight::Preflight;
 use crate::agent::profile::Profile;
 use crate::agent::registry::{Registry, Sources};
-use crate::api::{self, Code};
 use crate::holder::Link;
 use crate::home::Home;
 use crate::receipts::{Batch, Session, Store};
@@ -113,7 +111,7 @@ impl Daemon {
 
     /// The launchers as the user's files are now.
     fn registry(&self) -> Arc<Registry> {
-        let sources = Sources::read(&self.home.launchers());
+        let sources = Sources::read(self.home.launchers());
         let mut cached = locked(&self.registry);
         cached.take_if(|registry| registry.sources != sources);
         cached.get_or_insert_with(|| Arc::new(Registry::load(sources))).clone()
@@ -126,25 +124,7 @@ impl Daemon {
                 self.home.terminal(session.terminal).profile(),
             )?)?))
         };
-        session.launcher.as_deref().map(|launcher| self.profile(launcher).or_else(at_launch)).transpose()
-    }
-
-    fn profile(&self, launcher: &str) -> api::Result<Arc<Profile>> {
-        let registry = self.registry();
-        match registry.launchers.get(launcher) {
-            Some(Ok(profile)) => Ok(profile.clone()),
-            Some(Err(problem)) => {
-                Err(Code::PreflightFailed.error(format!("{problem}\nCorrect the profile and repeat the call.")))
-            }
-            None => {
-                let known = registry.launchers.keys().cloned().collect::<Vec<_>>().join(", ");
-                let folder = self.home.launchers();
-                Err(Code::NotFound.error(format!(
-                    "There is no launcher {launcher:?}. Use one of {known}, or add a profile in {}.",
-                    folder.display()
-                )))
-            }
-        }
+        session.launcher.as_deref().map(|launcher| self.registry().get(launcher).or_else(at_launch)).transpose()
     }
 }
 

@@ -125,18 +125,25 @@ fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
             "Not finished. Wait with op_result and a timeout; do not send it again."
         }
         (_, Some(InputKind::Trust)) => {
-            "The prompt is held. If this folder may be trusted, pty_close and launch again with trust: true and a new operation_id."
+            "The prompt is held. agent_answer with approve trusts the folder for this launch; its config may then run code."
         }
         (_, Some(InputKind::Login)) => "Log in with the vendor's own CLI, then close this session and launch again.",
-        (_, Some(_)) if is_agent => {
-            "Dialogs can only be declined: pty_key C-c. To avoid approvals, launch with a wider access."
+        (_, Some(InputKind::Screen)) if is_agent => {
+            "The agent shows a screen that its profile does not know, so nothing can be typed. Wait, or close it and resume."
         }
+        (_, Some(_)) if is_agent => "Answer with agent_answer and this request_id.",
         (_, Some(InputKind::Prompt)) => {
             "A program is at its prompt; pty_send now types there. This operation ends when it does."
         }
         (_, Some(InputKind::Screen)) => "A full-screen program is open. Use pty_key, and pty_read with screen.",
         (_, Some(_)) => "Answer with pty_send, or cancel with pty_key C-c.",
         (Status::NotDelivered, _) => "Nothing was typed. Repeat the call to try again.",
+        _ if is_agent
+            && receipt.conversation_id.is_some()
+            && matches!(receipt.reason.as_deref(), Some("exited" | "terminal_lost")) =>
+        {
+            "To go on, launch it again with this conversation_id as resume. The prompt is not sent again."
+        }
         (Status::Unknown, _) => "It may or may not have happened. Check its effects before you send it again.",
         _ if receipt.shown.next_offset.is_some() => "For the rest, call op_result with next_offset as offset.",
         _ if receipt.shown.omitted_lines.is_some() => "For the omitted lines, use pty_read with lines or grep.",

@@ -140,6 +140,6 @@ impl Ticket {
 
 impl From<Handle> for Admitted {
     fn from(handle: Handle) -> Self {
-        Self { id: handle.read(|operation| operation.id().to_owned()), handle, repeat: None }
+        Self { id: handle.id(), handle, repeat: None }
     }
 }

@@ -135,7 +135,8 @@ async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection
     let (joined, mut joins) = mpsc::unbounded_channel();
     let config = Config::load(&daemon.home.config(), &call.settings);
     let began = Instant::now().checked_sub(call.waited).unwrap_or_else(Instant::now);
-    let cx = Context { daemon, call, began, config, presence: Presence(presence), joined, terminals: Mutex::default() };
+    let (peer, presence) = (connection.peer_pid(), Presence(presence));
+    let cx = Context { daemon, call, began, peer, config, presence, joined, terminals: Mutex::default() };
     let mut present = Some(present);
     let mut tool = std::pin::pin!(tools::call(&cx, arguments));
     // A hang-up never drops the tool half way; it only tells the tool to stop waiting.

@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use super::Daemon;
 use super::context::Context;
+use super::drivers::agent::observer;
 use super::locks::{Guard, Lock};
 use super::retries::{Admitted, Repeat, Ticket};
-use crate::agent::gate::{self, State};
+use crate::agent::gate::State;
 use crate::api::{Code, Error, Input, InputKind, Result, SessionState};
 use crate::holder::protocol::Status;
 use crate::holder::{Gone, Link};
@@ -38,6 +39,12 @@ pub async fn look_alive(link: &mut Link, session: &Session) -> Result<Status> {
     }
 }
 
+/// Waits for a terminal that is being started, which would look as if it had already gone.
+pub async fn is_alive(daemon: &Daemon, session: &Session) -> Result<bool> {
+    let _keyboard = daemon.locks.take(Lock::Keyboard(session.terminal)).await;
+    Ok(look(&mut daemon.link(session.terminal, None), session).await?.is_ok_and(|status| status.exit_code.is_none()))
+}
+
 pub fn exited(name: &str, status: Option<&Status>) -> Error {
     let how = match status.map(|status| (status.closed, status.exit_code)) {
         Some((true, _)) => "was closed".into(),
@@ -53,7 +60,7 @@ pub fn exited(name: &str, status: Option<&Status>) -> Error {
 pub fn question(status: &Status) -> Option<Input> {
     let waiting = status.waiting.as_ref()?;
     let text = if waiting.kind == InputKind::Screen { "" } else { &waiting.text };
-    Some(Input { kind: waiting.kind, text: text.into() })
+    Some(Input::new(waiting.kind, text))
 }
 
 pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) -> (SessionState, Option<Input>) {
@@ -73,8 +80,9 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
         return (state, question(status));
     };
     let screen = status.screen.clone().unwrap_or_default();
-    let found = gate::recognise(&profile.rules, &screen);
-    let has_work = !daemon.live_operations(session.terminal).is_empty();
+    let found = profile.recognise(&screen);
+    let live = daemon.live_operations(session.terminal);
+    let has_work = !live.is_empty();
     let state = match found.as_ref().map(|found| found.rule.state) {
         Some(State::Idle | State::Draft) if !has_work => SessionState::Idle,
         Some(State::Idle | State::Draft | State::Working) => SessionState::Busy,
@@ -82,7 +90,13 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
         None if has_work && status.notes.iter().all(|note| note.operation.is_empty()) => SessionState::Starting,
         None => SessionState::Unknown,
     };
-    (state, found.and_then(|found| found.input(&screen)))
+    let mut input = found.and_then(|found| observer::pending(daemon, session.terminal, status, &screen, &found));
+    if let Some(input) = &mut input {
+        // The turn that it holds up has read the vendor's record.
+        let held_up = live.iter().filter_map(|live| live.read(|live| live.receipt.input.clone()));
+        input.command = held_up.filter(|known| known.request_id == input.request_id).find_map(|known| known.command);
+    }
+    (state, input)
 }
 
 pub enum Naming {
@@ -115,12 +129,9 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
         return Ok(Naming::Free(Vacancy { name, is_named: requested.is_some(), replaced: None, _lock: lock }));
     };
     if earlier.closed_at.is_none() {
-        let mut link = daemon.link(earlier.terminal, None);
-        let keyboard = daemon.locks.take(Lock::Keyboard(earlier.terminal)).await;
-        if look(&mut link, &earlier).await?.is_ok_and(|status| status.exit_code.is_none()) {
+        if is_alive(daemon, &earlier).await? {
             return rejoin(cx, ticket, &earlier).await.map(Naming::Rejoined);
         }
-        drop(keyboard);
         // Its program has exited. Without its name, nobody could end what that left behind.
         let _unreported = super::drivers::close::end_terminal(daemon, earlier.terminal, None).await;
         let mut batch = Batch::default();
@@ -190,6 +201,8 @@ impl Vacancy {
             is_named: self.is_named,
             is_one_shot: false,
             launcher: None,
+            choices: None,
+            parent: None,
             command: command.display().to_string(),
             cwd: cwd.into(),
             size,
@@ -197,6 +210,8 @@ impl Vacancy {
             last_operation: ticket.id.clone(),
             last_input: ticket.id.clone(),
             last_turn: None,
+            has_draft: false,
+            has_history: false,
             record_root: None,
             conversation: None,
             nonce: Uuid::new_v4().simple().to_string(),

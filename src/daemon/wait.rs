@@ -139,7 +139,7 @@ impl Wait {
         let output = async {
             if self.until.is_some() || self.quiet.is_some() {
                 handle.until(|status| status != Status::Queued).await;
-                let own = handle.read(|operation| operation.id().to_owned());
+                let own = handle.id();
                 let seen = cx.daemon.link(session.terminal, Some(&own)).look().await;
                 // An exit is the driver's to report, and a log that cannot be read must not turn typed input into an error.
                 if let Some(from) = seen.ok().and_then(|status| Some(status.note(&own)?.typed_at))
@@ -193,6 +193,6 @@ impl Wait {
         } else if cx.presence.is_gone() {
             cx.daemon.store.set_unreported(&handle.read(|operation| operation.request.clone()), Some(&id))?;
         }
-        Ok(Reply::Receipt(Box::new(receipt)))
+        Ok(if is_turn { Reply::Turn(Box::new(receipt)) } else { Reply::Receipt(Box::new(receipt)) })
     }
 }

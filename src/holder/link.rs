@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::protocol::{Action, Refusal, Request, Response, Start, Status, Write};
+use super::protocol::{Action, Refusal, Request, Response, Restart, Start, Status, Write};
+use crate::api::call::Environment;
 use crate::frame::Connection;
 use crate::home::Folder;
 use crate::os::{process, socket};
@@ -76,9 +77,18 @@ impl Link {
 
     pub async fn write(&mut self, write: Write) -> Result<(Status, Option<Refusal>), Gone> {
         let operation = write.operation.clone();
-        let Response { status, refusal } = self.ask(Action::Write(write)).await?;
+        let Response { status, refusal, .. } = self.ask(Action::Write(write)).await?;
         let unheard = status.note(&operation).is_none().then_some(Refusal::Exited);
         Ok((status, refusal.or(unheard)))
+    }
+
+    pub async fn restart(&mut self, restart: Restart) -> Result<Status, Gone> {
+        Ok(self.ask(Action::Restart(restart)).await?.status)
+    }
+
+    /// `None` once the holder has gone.
+    pub async fn environment(&mut self) -> Option<Environment> {
+        self.ask(Action::Environment).await.ok()?.environment
     }
 
     pub async fn close(&mut self, signal: Option<i32>) -> Result<Status, Gone> {
@@ -125,7 +135,7 @@ impl Link {
         let saved =
             std::fs::read(self.folder.last_status()).ok().and_then(|json| serde_json::from_slice::<Status>(&json).ok());
         match saved.filter(|status| status.exit_code.is_some()) {
-            Some(status) => Ok(Response { status, refusal: None }),
+            Some(status) => Ok(Response { status, refusal: None, environment: None }),
             None if self.folder.output().exists() => Err(Gone::Lost),
             None => Err(Gone::NeverStarted),
         }

@@ -8,7 +8,9 @@ pub mod protocol;
 mod server;
 mod teardown;
 mod terminal;
+mod trial;
 mod typist;
 
 pub use link::{Gone, Link, spawn};
 pub use server::run;
+pub use trial::trial;

@@ -17,7 +17,7 @@ use crate::shell::waiting::Waiting;
 pub const VERSION: u32 = 1;
 
 /// The first message of a holder's first connection. Answered by `Result<(), String>`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Start {
     pub operation: String,
     pub program: OsString,
@@ -64,6 +64,17 @@ pub enum Action {
     Close {
         signal: Option<i32>,
     },
+    /// Ends an agent's processes and runs its program again. Repeating an operation's restart does nothing.
+    Restart(Restart),
+    /// Answered with the variables that an agent was started with, which are kept nowhere else.
+    Environment,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restart {
+    pub operation: String,
+    pub args: Vec<OsString>,
+    pub env: Environment,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -76,11 +87,18 @@ pub struct Write {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Input {
-    /// Pasted if the program has asked for pastes. The text, the pause and the key are one unit.
+    /// Pasted if the program has asked for pastes.
     Text {
         text: String,
         submit: Option<Key>,
+    },
+    /// The same for an agent. The text, the pause and the keys are one unit.
+    Prompt {
+        text: String,
         pause_ms: u64,
+        submit: Vec<Key>,
+        /// A pattern that the composer must match before the keys are pressed. Other input before then drops them.
+        echo: Option<String>,
     },
     /// Lines for a shell that has no marks yet, entered as they are.
     Script(String),
@@ -119,6 +137,8 @@ pub struct Response {
     pub status: Status,
     /// Why a write typed nothing.
     pub refusal: Option<Refusal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Environment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -87,8 +87,9 @@ impl Client {
         self.due = None;
         let status = terminal
             .status(|operation| request.all_notes || request.note.as_deref() == Some(operation), request.screen);
-        self.outbox
-            .extend(frame::encode(&Response { status: Status { survivors: survivors.into(), ..status }, refusal }));
+        let status = Status { survivors: survivors.into(), ..status };
+        let environment = terminal.environment().filter(|_| matches!(request.action, Action::Environment)).cloned();
+        self.outbox.extend(frame::encode(&Response { status, refusal, environment }));
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -125,7 +126,10 @@ impl Holder {
                 // Ends with `WouldBlock` once the notifications are drained.
                 let _ = io::copy(&mut self.child_exits, &mut io::sink());
             }
-            let survivors = self.teardown.as_mut().and_then(Teardown::advance);
+            let mut survivors = self.teardown.as_mut().and_then(Teardown::advance);
+            if survivors.is_some() && self.terminal.finish_restart()? {
+                (self.teardown, survivors) = (None, None);
+            }
             if (child_exit || survivors.is_some()) && self.terminal.reap()? {
                 self.save_last_status(&[]);
             }
@@ -217,10 +221,15 @@ impl Holder {
                 }
             }
             Action::Look => self.terminal.catch_up()?,
-            action @ Action::Watch { .. } => request.action = action,
+            action @ (Action::Watch { .. } | Action::Environment) => request.action = action,
+            Action::Restart(restart) => {
+                if self.teardown.is_none() && self.terminal.begin_restart(restart) {
+                    self.teardown = Some(Teardown::begin(None, Signal::TERM));
+                }
+            }
             action @ Action::Close { signal } => {
                 request.action = action;
-                if self.teardown.is_none() {
+                if self.teardown.is_none() || self.terminal.cancel_restart() {
                     let signal = signal.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
                     self.teardown = Some(Teardown::begin(self.terminal.begin_close()?, signal));
                 }

@@ -1,7 +1,9 @@
-//! Starting our background processes, and finding a terminal's descendants.
+//! Starting our background processes, and finding which terminal has which processes.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 
@@ -81,18 +83,40 @@ pub fn descendants() -> Vec<Descendant> {
     let mut pending = children(&threads(rustix::process::getpid()));
     while let Some(pid) = pending.pop() {
         // A process can vanish between any two of these reads.
-        let Ok(stat) = fs::read(format!("/proc/{pid}/stat")) else { continue };
-        let stat = String::from_utf8_lossy(&stat);
-        let mut fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        let (state, group) = (fields.next(), fields.nth(1).and_then(parse_pid));
+        let Some(Stat { is_zombie, group, .. }) = Stat::of(pid) else { continue };
         let threads = threads(pid);
-        if (state == Some("Z") && threads.len() <= 1) || is_background_self(pid) {
+        if (is_zombie && threads.len() <= 1) || background_role(pid).is_some() {
             continue;
         }
         pending.extend(children(&threads));
         found.push(Descendant { pid, group, threads });
     }
     found
+}
+
+/// The folder of the nearest holder above `pid`: that of the terminal in which it runs.
+pub fn enclosing_holder(pid: i32) -> Option<PathBuf> {
+    let ancestors = std::iter::successors(Pid::from_raw(pid), |pid| Stat::of(*pid)?.parent);
+    ancestors.filter_map(background_role).find(|(role, _)| *role == HOLDER).map(|(_, folder)| folder)
+}
+
+struct Stat {
+    is_zombie: bool,
+    parent: Option<Pid>,
+    group: Option<Pid>,
+}
+
+impl Stat {
+    fn of(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit(')').next()?.split_whitespace();
+        Some(Self {
+            is_zombie: fields.next()? == "Z",
+            parent: parse_pid(fields.next()?),
+            group: parse_pid(fields.next()?),
+        })
+    }
 }
 
 /// A process that is being reaped shows its group as -1.
@@ -109,9 +133,10 @@ fn children(threads: &[PathBuf]) -> Vec<Pid> {
     lists.flat_map(|list| list.split_whitespace().filter_map(parse_pid).collect::<Vec<_>>()).collect()
 }
 
-fn is_background_self(pid: Pid) -> bool {
-    let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let mut words = command.split(|byte| *byte == 0);
-    words.next() == Some(b"ptyard")
-        && words.next().is_some_and(|role| role == DAEMON.as_bytes() || role == HOLDER.as_bytes())
+/// For one of our background processes, its role and its folder.
+fn background_role(pid: Pid) -> Option<(&'static str, PathBuf)> {
+    let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let mut words = command.strip_prefix(b"ptyard\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
+    let (role, folder) = (words.next()?, words.next()?);
+    [DAEMON, HOLDER].into_iter().find(|known| role == *known).map(|role| (role, folder.into()))
 }

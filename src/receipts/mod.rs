@@ -38,6 +38,8 @@ enum Table {
     Names,
     /// The terminals that have not been closed.
     Unclosed,
+    /// An agent's conversation to the latest terminal that held it.
+    Conversations,
 }
 
 impl Table {
@@ -50,6 +52,7 @@ impl Table {
             Self::Sessions => "session",
             Self::Names => "name",
             Self::Unclosed => "unclosed",
+            Self::Conversations => "conversation",
         };
         format!("{prefix}/{id}").into_bytes()
     }
@@ -133,6 +136,10 @@ impl Store {
 
     pub fn session_named(&self, name: &str) -> Result<Option<Session>> {
         self.get(Table::Names, name)?.map(|terminal| self.session(terminal)).transpose()
+    }
+
+    pub fn session_holding(&self, conversation: &str) -> Result<Option<Session>> {
+        self.get(Table::Conversations, conversation)?.map(|terminal| self.session(terminal)).transpose()
     }
 
     pub fn unclosed_sessions(&self) -> Result<Vec<Session>> {
@@ -270,9 +277,17 @@ impl Batch {
         self.set(Table::Sessions, session.terminal, Some(session))
     }
 
+    /// Stores a session that has just taken up its conversation.
+    pub fn bind_conversation(&mut self, session: &Session) -> &mut Self {
+        if let Some(conversation) = &session.conversation {
+            self.set(Table::Conversations, conversation, Some(&session.terminal));
+        }
+        self.put_session(session)
+    }
+
     pub fn open_session(&mut self, session: &Session) -> &mut Self {
         let terminal = Some(&session.terminal);
-        self.put_session(session).set(Table::Names, &session.name, terminal).set(
+        self.bind_conversation(session).set(Table::Names, &session.name, terminal).set(
             Table::Unclosed,
             session.terminal,
             terminal,

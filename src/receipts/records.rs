@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
+use crate::api::args::Access;
 use crate::api::{Error, Receipt};
 use crate::output::Excerpt;
 use crate::screen::Size;
@@ -50,6 +51,47 @@ pub enum Work {
     Keys,
     Close { signal: Option<i32> },
     Turn(Turn),
+    Answer(Answer),
+    Restart(Restart),
+}
+
+impl Work {
+    /// The operation that this lets go on.
+    pub fn held(&self) -> Option<&str> {
+        match self {
+            Self::Answer(Answer { held, .. }) | Self::Restart(Restart { held, .. }) => held.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+/// An answer to an agent's dialog.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Answer {
+    /// The operation that the dialog held up.
+    pub held: Option<String>,
+    pub denies: bool,
+}
+
+/// Starting an agent again in its terminal. The session takes these on once that has happened.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Restart {
+    pub choices: Choices,
+    pub conversation: Option<String>,
+    /// The operation that waits at the trust screen, if that is the reason.
+    pub held: Option<String>,
+}
+
+/// What a launch chose, and a restart chooses again.
+#[skip_serializing_none]
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Choices {
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    pub access: Option<Access>,
+    pub trust: bool,
+    /// The names of the variables that the caller set, which outrank the profile's.
+    pub own_variables: Vec<String>,
 }
 
 #[skip_serializing_none]
@@ -59,8 +101,13 @@ pub struct Turn {
     pub launch: bool,
     /// Kept until the operation settles.
     pub prompt: Option<String>,
-    /// The operation that must complete first.
+    /// Whether it is one of the vendor's own commands.
+    #[serde(default)]
+    pub verbatim: bool,
+    /// The operation that must complete first or, to be steered, be under way.
     pub after: Option<String>,
+    #[serde(default)]
+    pub steers: bool,
     /// The length of the vendor's record just before typing. While this is unset, nothing has been typed.
     pub record_offset: Option<u64>,
 }
@@ -88,6 +135,8 @@ pub struct Session {
     /// Whether the session ends with its first turn, as that of a script's unnamed launch does.
     pub is_one_shot: bool,
     pub launcher: Option<String>,
+    pub choices: Option<Choices>,
+    pub parent: Option<String>,
     /// The program, without its arguments, which may hold secrets.
     pub command: String,
     pub cwd: String,
@@ -98,6 +147,12 @@ pub struct Session {
     pub last_input: String,
     /// The last prompt in an agent's queue.
     pub last_turn: Option<String>,
+    /// Whether a caller has put text in an agent's composer, which is then not ours to clear.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_draft: bool,
+    /// Whether an agent's conversation has had a prompt, here or before it was resumed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_history: bool,
     /// Where an agent's vendor keeps its records.
     pub record_root: Option<String>,
     /// The id of an agent's conversation, or as much of it as is known.

@@ -47,10 +47,6 @@ impl Key {
     pub fn is_interrupt(&self) -> bool {
         self.bytes == "\x03"
     }
-
-    pub fn name(&self) -> &str {
-        &self.name
-    }
 }
 
 impl From<Key> for String {
@@ -73,6 +69,19 @@ impl TryFrom<String> for Key {
         };
         let follows_cursor_mode = matches!(bytes.as_bytes(), [0x1b, b'[', b'A'..=b'H']);
         Ok(Self { name, bytes, follows_cursor_mode })
+    }
+}
+
+/// Keys pressed one after another, written with spaces between them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Keys(pub Vec<Key>);
+
+impl TryFrom<String> for Keys {
+    type Error = String;
+
+    fn try_from(names: String) -> Result<Self, String> {
+        names.split(' ').map(|name| Key::try_from(name.to_owned())).collect::<Result<_, _>>().map(Self)
     }
 }
 

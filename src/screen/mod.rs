@@ -44,12 +44,16 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The text with runs of blank rows closed up.
     pub fn trimmed(&self) -> String {
-        let mut rows: Vec<&str> = self.text.trim_start_matches('\n').lines().collect();
-        rows.dedup_by(|row, before| row.is_empty() && before.is_empty());
-        rows.join("\n")
+        trimmed(&self.text)
     }
+}
+
+/// The text with runs of blank rows closed up.
+pub fn trimmed(text: &str) -> String {
+    let mut rows: Vec<&str> = text.trim_matches('\n').lines().collect();
+    rows.dedup_by(|row, before| row.is_empty() && before.is_empty());
+    rows.join("\n")
 }
 
 impl Screen {

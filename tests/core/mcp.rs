@@ -30,7 +30,18 @@ fn both_handshakes_and_the_tool_list_need_no_daemon() {
     );
     assert_eq!(
         named(|tool| tool["annotations"]["destructiveHint"] == true),
-        ["pty_open", "pty_send", "pty_key", "pty_close", "claude_agent", "codex_agent"]
+        [
+            "pty_open",
+            "pty_send",
+            "pty_key",
+            "pty_close",
+            "agent_answer",
+            "agent_configure",
+            "claude_agent",
+            "codex_agent",
+            "composer_agent",
+            "grok_agent"
+        ]
     );
     assert!(!yard.state().exists());
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::assert_has;
+use crate::support::mcp::Client;
 use crate::support::{Yard, assert_error, text};
 
 fn yard_with_parrot() -> Yard {
@@ -33,6 +34,62 @@ fn a_profile_becomes_a_tool_whose_worker_starts_clean() {
             .contains(r#"heard [hello] with [--model=small] [{{ 1 + 1 }}] [] [] [{"model": "small"}]"#),
         "{receipt}"
     );
+}
+
+#[test]
+fn other_launchers_than_the_main_four_are_tools_only_where_installed() {
+    let yard = Yard::new();
+    let agents = || {
+        let tools = yard.connect().request("tools/list", json!({}))["result"]["tools"].take();
+        let names = tools.as_array().unwrap().iter().filter_map(|tool| text(&tool["name"]).strip_suffix("_agent"));
+        names.map(String::from).collect::<Vec<_>>()
+    };
+    assert_eq!(agents(), ["claude", "codex", "composer", "grok"]);
+    yard.install("gemini", "#!/bin/sh");
+    assert_eq!(agents(), ["claude", "codex", "composer", "gemini", "grok"]);
+}
+
+#[test]
+fn launchers_are_listed_and_checked_without_a_daemon() {
+    let mut yard = yard_with_parrot();
+    yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), "extends = 'parrot'\npatience_ms = 2000");
+    yard.write(yard.home.join(".ptyard/launchers/typo.toml"), "extends = 'parrot'\n[prompt]\nsumbit = 'Tab'");
+    let listing = yard.cli(&["launchers"]);
+    let lines = String::from_utf8(listing.stdout).unwrap();
+    assert!(lines.contains("bin/parrot") && lines.contains("typo.toml, line 3, key `prompt.sumbit`"), "{lines}");
+    assert_eq!(listing.status.code(), Some(1));
+
+    let checked = yard.json(&["launchers", "check", "parrot"]);
+    assert_has!(checked, {"state": "idle", "rule": 2, "version": "1.0"});
+    assert_eq!(yard.read(text(&checked["recording"])), "\x1b]7501;state=idle\x07> ");
+    yard.env.insert("STRANGE_SCREEN".into(), "1".into());
+    assert_has!(yard.json(&["launchers", "check", "hasty"]), {"state": "unknown", "screen": "Press Enter to accept the new terms"});
+    assert!(yard.processes("daemon").is_empty() && !yard.project.join("accepted").exists());
+}
+
+#[test]
+fn a_turn_that_outlasts_its_call_is_a_task_that_any_server_can_finish() {
+    let yard = yard_with_parrot();
+    let (gate, mut first) = (yard.gate("turn-gate"), Client::start(&yard));
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "0"},
+        "io.modelcontextprotocol/clientCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}},
+    });
+    let arguments = json!({"prompt": "hello", "operation_id": "job", "timeout": 0});
+    let begun = first.request("tools/call", json!({"name": "parrot_agent", "arguments": arguments, "_meta": meta}));
+    assert_has!(begun["result"], {"resultType": "task", "taskId": "job", "status": "working"});
+    drop(first);
+
+    let mut second = Client::start(&yard);
+    let mut get = |id: &str| second.request("tasks/get", json!({"taskId": id, "_meta": meta}));
+    assert_has!(get("job")["result"], {"status": "working"});
+    assert_has!(get("other")["error"], {"code": -32602});
+    gate.open();
+    assert!(yard.cli(&["result", "job"]).status.success());
+    let done = get("job")["result"].take();
+    assert_has!(done, {"status": "completed"});
+    assert_has!(done["result"]["structuredContent"], {"operation_id": "job", "status": "completed"});
 }
 
 #[test]

@@ -291,8 +291,7 @@ fn steered_input_is_reported_truthfully(shell: &str) {
 fn a_thousand_mixed_commands_under_load(shell: &str) {
     let yard = Yard::new();
     let mut client = yard.shell_of(shell);
-    let spin = json!({"command": "sh", "args": ["-c", "while :; do :; done"]});
-    (0..2).for_each(|_| _ = client.begin("pty_open", spin.clone()));
+    client.load_the_machine();
     for number in 0..1000 {
         let (code, lines) = (number * 7 % 256, number % 300 + 1);
         let counted = (1..=lines).map(|line| line.to_string()).collect::<Vec<_>>().join("\n");

@@ -122,6 +122,12 @@ impl Client {
         results["results"][0].take()
     }
 
+    /// Keeps two cores busy until the installation is stopped.
+    pub fn load_the_machine(&mut self) {
+        (0..2)
+            .for_each(|_| _ = self.begin("pty_open", json!({"command": "sh", "args": ["-c", "while :; do :; done"]})));
+    }
+
     pub fn sessions(&mut self) -> Vec<Value> {
         self.call("pty_list", json!({}))["sessions"].as_array().unwrap().clone()
     }

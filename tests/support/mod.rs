@@ -6,6 +6,7 @@
 pub mod mcp;
 pub mod model;
 pub mod vendors;
+mod wire;
 mod yard;
 
 use std::time::Duration;

@@ -1,5 +1,4 @@
-//! A mock model on loopback that speaks the OpenAI Responses and Anthropic Messages APIs.
-//! Its log of requests is the outside truth about what reached the model, and how often.
+//! A mock model on loopback. Its log of requests is the outside truth about what reached the model, and how often.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -9,21 +8,36 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use super::PATIENCE;
+use super::wire::{Api, Said};
 
+const GROK_MODELS: [&str; 3] = ["grok-4.6", "grok-4.5", "grok-composer-2.5-fast"];
+
+/// What the model does with a prompt. After its last tool call, it repeats that call's result as its answer.
 #[derive(Clone)]
 pub enum Script {
     Say(String),
     /// Fails with this HTTP status and error object.
     Fail(u16, Value),
-    /// Calls a tool, then repeats the tool's result as its answer. Codex's `exec` takes a script.
+    /// Calls a tool. Codex's `exec` takes a script.
     Call(&'static str, Value),
+    /// Runs a shell command through the vendor's own tool, in a way that needs approval.
+    Run(String),
+    /// Leaves a shell command running.
+    Background(String),
+    /// Asks "Which colour?", offering Red and Blue.
+    Ask,
+    /// Starts a sub-agent on this prompt, and does not wait for it.
+    Delegate(&'static str),
+    /// One for each request of the turn.
+    Steps(Vec<Script>),
 }
 
 #[derive(Clone)]
 pub struct Request {
     pub prompt: String,
-    /// Set when the request carries the result of a tool call.
-    pub tool_result: Option<String>,
+    /// The results of the turn's tool calls so far.
+    pub tool_results: Vec<String>,
+    pub model: String,
     pub body: Value,
 }
 
@@ -31,6 +45,7 @@ pub struct Request {
 struct State {
     scripts: HashMap<String, Script>,
     held: HashSet<String>,
+    unlisted: HashSet<String>,
     requests: Vec<Request>,
 }
 
@@ -84,6 +99,11 @@ impl Model {
         self.change(|state| _ = state.held.remove(prompt));
     }
 
+    /// Takes a model out of the account's list.
+    pub fn unlist(&self, model: &str) {
+        self.change(|state| _ = state.unlisted.insert(model.into()));
+    }
+
     /// Waits for a request with this prompt, and returns the latest.
     pub fn request(&self, prompt: &str) -> Request {
         let latest = |state: &State| state.requests.iter().rfind(|request| request.prompt == prompt).cloned();
@@ -91,58 +111,82 @@ impl Model {
         latest(&state).unwrap()
     }
 
+    /// Waits for a request that has this text anywhere.
+    pub fn request_containing(&self, text: &str) {
+        let has_it = |state: &State| state.requests.iter().any(|request| request.body.to_string().contains(text));
+        assert!(self.wait(has_it).is_some(), "{text:?} never reached the model");
+    }
+
     /// Every prompt that has started a turn, in order.
     pub fn prompts(&self) -> Vec<String> {
         let state = self.shared.0.lock().unwrap();
-        state
-            .requests
-            .iter()
-            .filter(|request| request.tool_result.is_none())
-            .map(|request| request.prompt.clone())
-            .collect()
+        let firsts = state.requests.iter().filter(|request| request.tool_results.is_empty());
+        firsts.map(|request| request.prompt.clone()).collect()
     }
 
     fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let (path, body) = read_request(&stream)?;
-        let api = match path.split('?').next() {
-            Some("/v1/responses") => Api::Responses,
-            Some("/v1/messages") => Api::Messages,
-            _ => return respond(&mut stream, 404, "application/json", "{}"),
-        };
-        let script = match api.turn(body) {
+        if path == "/v1/models" {
+            return respond(&mut stream, 200, "application/json", &self.catalogue().to_string());
+        }
+        let Some(api) = Api::of(&path, &body) else { return respond(&mut stream, 404, "application/json", "{}") };
+        let model = body["model"].as_str().or(path.split(['/', ':']).nth(3)).unwrap_or_default().to_owned();
+        let script = match api.turn(&body) {
             // The CLIs also ask for titles and the like.
             None => Script::Say(r#"{"title":"Mock"}"#.into()),
-            Some(request) => {
-                let (prompt, tool_result) = (request.prompt.clone(), request.tool_result.clone());
-                self.change(|state| state.requests.push(request));
-                let state = self.wait(|state| !state.held.contains(&prompt)).ok_or(io::ErrorKind::TimedOut)?;
-                tool_result
-                    .map(Script::Say)
-                    .or(state.scripts.get(&prompt).cloned())
-                    .unwrap_or_else(|| Script::Say(answer_to(&prompt)))
+            Some((prompt, tool_results)) => {
+                self.take_turn(Request { prompt, tool_results, model: model.clone(), body })?
             }
         };
-        if let Script::Fail(status, error) = script {
-            return respond(
-                &mut stream,
-                status,
-                "application/json",
-                &json!({"type": "error", "error": error}).to_string(),
-            );
-        }
-        let events = api
-            .events(&script)
-            .into_iter()
-            .map(|event| format!("event: {}\ndata: {event}\n\n", super::text(&event["type"])));
-        respond(&mut stream, 200, "text/event-stream", &events.collect::<String>())
+        let said = match script {
+            Script::Fail(status, error) => {
+                return respond(
+                    &mut stream,
+                    status,
+                    "application/json",
+                    &json!({"type": "error", "error": error}).to_string(),
+                );
+            }
+            Script::Say(text) => Said::Text(text),
+            call => api.tool_call(call),
+        };
+        let (kind, body) = api.response(&model, said);
+        respond(&mut stream, 200, kind, &body)
+    }
+
+    fn take_turn(&self, request: Request) -> io::Result<Script> {
+        /// Every request has the whole conversation, which long runs could not keep.
+        const KEPT_BODIES: usize = 20;
+        let (prompt, mut results) = (request.prompt.clone(), request.tool_results.clone());
+        self.change(|state| {
+            state.requests.push(request);
+            state.requests.iter_mut().nth_back(KEPT_BODIES).map(|old| old.body.take());
+        });
+        let state = self.wait(|state| !state.held.contains(&prompt)).ok_or(io::ErrorKind::TimedOut)?;
+        let steps = match state.scripts.get(&prompt).cloned() {
+            Some(Script::Steps(steps)) => steps,
+            script => Vec::from_iter(script),
+        };
+        let unscripted = |last_result: Option<String>| Script::Say(last_result.unwrap_or_else(|| answer_to(&prompt)));
+        Ok(steps.into_iter().nth(results.len()).unwrap_or_else(|| unscripted(results.pop())))
+    }
+
+    fn catalogue(&self) -> Value {
+        let state = self.shared.0.lock().unwrap();
+        let entry = |id: &&str| {
+            let reasons = !id.contains("composer");
+            json!({"id": id, "object": "model", "context_window": 2_000_000, "supports_reasoning_effort": reasons})
+        };
+        let listed = GROK_MODELS.iter().filter(|id| !state.unlisted.contains(**id));
+        json!({"object": "list", "data": listed.map(entry).collect::<Vec<_>>()})
     }
 }
 
 fn read_request(stream: &TcpStream) -> io::Result<(String, Value)> {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default().to_owned();
+    let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default().to_owned();
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length:")?.trim().parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body)?;
@@ -155,92 +199,4 @@ fn respond(stream: &mut TcpStream, status: u16, kind: &str, body: &str) -> io::R
         body.len()
     );
     stream.write_all((head + body).as_bytes())
-}
-
-/// The texts of content that is a string or a list of blocks.
-fn texts(content: &Value) -> Vec<&str> {
-    match content.as_array() {
-        Some(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect(),
-        None => content.as_str().into_iter().collect(),
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Api {
-    Responses,
-    Messages,
-}
-
-impl Api {
-    /// The request, if it belongs to a turn of the conversation.
-    fn turn(self, body: Value) -> Option<Request> {
-        let items = match self {
-            Self::Responses if body["text"]["format"].is_null() => body["input"].as_array()?,
-            Self::Messages if body["tools"].as_array().is_some_and(|tools| !tools.is_empty()) => {
-                body["messages"].as_array()?
-            }
-            _ => return None,
-        };
-        let said = |item: &Value| {
-            let said = texts(&item["content"]).into_iter().rfind(|text| !text.starts_with("<system-reminder>"));
-            said.filter(|_| item["role"] == "user").map(String::from)
-        };
-        let (at, prompt) = items.iter().enumerate().rev().find_map(|(at, item)| Some((at, said(item)?)))?;
-        let tool_result = items[at + 1..].iter().rev().find_map(|item| match self {
-            Self::Responses => item.get("output").map(|output| texts(output).concat()),
-            Self::Messages => item["content"]
-                .as_array()?
-                .iter()
-                .find(|block| block["type"] == "tool_result")
-                .map(|block| texts(&block["content"]).concat()),
-        });
-        Some(Request { prompt, tool_result, body })
-    }
-
-    fn events(self, script: &Script) -> Vec<Value> {
-        let id = uuid::Uuid::new_v4().simple().to_string();
-        match self {
-            Self::Responses => {
-                let item = match script {
-                    Script::Call(name, input) => {
-                        json!({"type": "custom_tool_call", "id": format!("ctc_{id}"), "call_id": id, "name": name, "input": input})
-                    }
-                    Script::Say(text) => json!({
-                        "type": "message", "id": format!("msg_{id}"), "role": "assistant", "phase": "final_answer",
-                        "content": [{"type": "output_text", "text": text}],
-                    }),
-                    Script::Fail(..) => unreachable!("answered without a stream"),
-                };
-                let usage = json!({"input_tokens": 100, "input_tokens_details": {"cached_tokens": 10}, "output_tokens": 20, "total_tokens": 120});
-                vec![
-                    json!({"type": "response.created", "response": {"id": id}}),
-                    json!({"type": "response.output_item.done", "item": item}),
-                    json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
-                ]
-            }
-            Self::Messages => {
-                let (block, delta, stop) = match script {
-                    Script::Call(name, input) => (
-                        json!({"type": "tool_use", "id": format!("toolu_{id}"), "name": name, "input": {}}),
-                        json!({"type": "input_json_delta", "partial_json": input.to_string()}),
-                        "tool_use",
-                    ),
-                    Script::Say(text) => {
-                        (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}), "end_turn")
-                    }
-                    Script::Fail(..) => unreachable!("answered without a stream"),
-                };
-                let usage = json!({"input_tokens": 90, "cache_read_input_tokens": 10, "output_tokens": 1});
-                let message = json!({"id": format!("msg_{id}"), "type": "message", "role": "assistant", "model": "mock-model", "content": [], "usage": usage});
-                vec![
-                    json!({"type": "message_start", "message": message}),
-                    json!({"type": "content_block_start", "index": 0, "content_block": block}),
-                    json!({"type": "content_block_delta", "index": 0, "delta": delta}),
-                    json!({"type": "content_block_stop", "index": 0}),
-                    json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 20}}),
-                    json!({"type": "message_stop"}),
-                ]
-            }
-        }
-    }
 }

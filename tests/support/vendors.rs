@@ -3,27 +3,79 @@
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 
+use serde_json::{Value, json};
+
 use super::Yard;
 use super::model::Model;
 
-/// A scratch installation in which `codex` and `claude` work, and whose project is a git repository that neither trusts.
+/// Every file, below HOME or the project, in which a vendor keeps settings or trust.
+const SETTINGS: [&str; 14] = [
+    ".codex/config.toml",
+    ".codex/rules/default.rules",
+    ".grok/config.toml",
+    ".grok/trusted_folders.toml",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".claude/keybindings.json",
+    ".config/opencode/opencode.json",
+    ".gemini/settings.json",
+    ".gemini/trustedFolders.json",
+    ".gemini/policies/auto-saved.toml",
+    ".local/state/opencode/kv.json",
+    "opencode.json",
+    ".mcp.json",
+];
+/// Tables in which a CLI keeps notes of its own from its first start.
+const OWN_NOTES: [&str; 2] = ["tui", "marketplace"];
+
+/// A scratch installation in which every vendor works and asks before it runs a command, with a project that none trusts.
+/// The test fails if their settings end up other than it wrote them.
 pub fn yard_with_vendors() -> (Yard, Model) {
     let installed = std::env::var_os("PTYARD_TEST_VENDORS")
         .expect("run this through scripts/test or scripts/bench, which install the vendor CLIs");
-    let modules = PathBuf::from(installed).join("node_modules");
-    let model = Model::start();
-    let yard = Yard::new()
+    let (installed, model) = (PathBuf::from(installed), Model::start());
+    let mut yard = Yard::new()
         .with_env("MOCK_KEY", "dummy")
         .with_env("ANTHROPIC_BASE_URL", &model.url)
         .with_env("ANTHROPIC_AUTH_TOKEN", "dummy")
-        .with_env("IS_DEMO", 1);
+        .with_env("IS_DEMO", 1)
+        // Claude Code otherwise refuses full access to root.
+        .with_env("IS_SANDBOX", 1)
+        .with_env("GROK_MODELS_BASE_URL", format!("{}/v1", model.url))
+        .with_env("XAI_API_KEY", "dummy")
+        .with_env("GOOGLE_GEMINI_BASE_URL", &model.url)
+        .with_env("GEMINI_API_KEY", "dummy")
+        .with_env("npm_config_offline", true);
+    yard.last_check = Some(assert_settings_unchanged);
     let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-    symlink(modules.join(format!("@anthropic-ai/claude-code-linux-{architecture}/claude")), yard.bin.join("claude"))
-        .unwrap();
-    symlink(modules.join(".bin/codex"), yard.bin.join("codex")).unwrap();
+    for program in [
+        format!("node_modules/@anthropic-ai/claude-code-linux-{architecture}/claude"),
+        format!("node_modules/opencode-linux-{architecture}/bin/opencode"),
+        "node_modules/.bin/codex".into(),
+        "node_modules/.bin/gemini".into(),
+        "grok/bin/grok".into(),
+    ] {
+        symlink(installed.join(&program), yard.bin.join(program.rsplit('/').next().unwrap())).unwrap();
+    }
     symlink(which::which("node").unwrap(), yard.bin.join("node")).unwrap();
-    yard.write(yard.home.join(".codex/config.toml"), &codex_config(&model));
+
+    let provider = json!({"options": {"baseURL": format!("{}/v1", model.url), "apiKey": "dummy"}, "models": {"mock": {}, "other": {}}});
+    let opencode = json!({
+        "$schema": "https://opencode.ai/config.json", "model": "anthropic/mock", "permission": {"bash": "ask"},
+        "provider": {"anthropic": provider},
+    });
+    for (file, settings) in [
+        (".codex/config.toml", codex_config(&model)),
+        (".grok/config.toml", "[models]\ndefault = \"grok-4.6\"\ndefault_reasoning_effort = \"high\"\n".into()),
+        (".claude/settings.json", json!({"permissions": {"defaultMode": "default"}}).to_string()),
+        (".config/opencode/opencode.json", opencode.to_string()),
+        (".gemini/settings.json", json!({"security": {"auth": {"selectedType": "gemini-api-key"}}}).to_string()),
+    ] {
+        yard.write(yard.home.join(file), &settings);
+    }
     assert!(yard.command("git").args(["init", "-q"]).output().unwrap().status.success());
+    // Grok asks about trust only where there is something to trust.
+    yard.write("AGENTS.md", "Be brief.\n");
     (yard, model)
 }
 
@@ -40,4 +92,24 @@ stream_max_retries = 0
 "#,
         model.url
     )
+}
+
+fn assert_settings_unchanged(yard: &Yard) {
+    let meaning = |text: String| match text.parse::<toml::Table>() {
+        Ok(table) => {
+            json!(toml::Table::from_iter(table.into_iter().filter(|(key, _)| !OWN_NOTES.contains(&key.as_str()))))
+        }
+        Err(_) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
+    };
+    for path in SETTINGS.iter().flat_map(|file| [yard.home.join(file), yard.project.join(file)]) {
+        let now = std::fs::read_to_string(&path).unwrap_or_default();
+        assert_eq!(meaning(now), meaning(yard.last_written(&path)), "{} has changed", path.display());
+    }
+    let claude_state = std::fs::read_to_string(yard.home.join(".claude.json")).unwrap_or_default();
+    assert!(!claude_state.contains(r#""hasTrustDialogAccepted": true"#), "Claude Code has saved trust");
+    let grok_files = super::files_under(&yard.home.join(".grok/sessions"));
+    let saved = grok_files
+        .iter()
+        .find(|file| file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("permission")));
+    assert!(saved.is_none_or(|file| !yard.read(file).contains("echo")), "Grok has saved a permission in {saved:?}");
 }

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::Mutex;
 
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -26,6 +27,9 @@ pub struct Yard {
     /// First on PATH.
     pub bin: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// Made when a test that has passed so far is over.
+    pub last_check: Option<fn(&Self)>,
+    written: Mutex<BTreeMap<PathBuf, String>>,
 }
 
 impl Yard {
@@ -43,7 +47,15 @@ impl Yard {
             ("SHELL", which::which("bash").unwrap().display().to_string()),
             ("LANG", "C.UTF-8".into()),
         ];
-        Self { _root: root, home, project, bin, env: env.map(|(name, value)| (name.into(), value)).into() }
+        Self {
+            _root: root,
+            home,
+            project,
+            bin,
+            env: env.map(|(name, value)| (name.into(), value)).into(),
+            last_check: None,
+            written: Mutex::default(),
+        }
     }
 
     pub fn with_env(mut self, name: &str, value: impl ToString) -> Self {
@@ -109,7 +121,15 @@ impl Yard {
     pub fn write(&self, path: impl AsRef<Path>, text: &str) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
+        fs::write(&path, text).unwrap();
+        if self.last_check.is_some() {
+            self.written.lock().unwrap().insert(path, text.into());
+        }
+    }
+
+    /// What the test itself last put there.
+    pub fn last_written(&self, path: &Path) -> String {
+        self.written.lock().unwrap().get(path).cloned().unwrap_or_default()
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
@@ -148,6 +168,13 @@ impl Yard {
         daemons.into_iter().for_each(kill);
     }
 
+    /// As a power cut would: nothing gets to see anything else die.
+    pub fn kill_everything(&self) {
+        let holders = self.processes("holder");
+        let programs: Vec<i32> = holders.iter().copied().flat_map(descendants).collect();
+        [self.processes("daemon"), holders, programs].concat().into_iter().for_each(kill);
+    }
+
     /// Every byte that ptyard has stored, in files whose names `wanted` picks.
     pub fn stored(&self, wanted: impl Fn(&Path) -> bool) -> String {
         files_under(&self.state())
@@ -164,9 +191,14 @@ impl Drop for Yard {
         if std::thread::panicking() {
             let output = self.stored(|path| path.extension().is_some_and(|extension| extension == "raw"));
             println!("logs:\n{}", self.stored(|path| path.extension().is_some_and(|extension| extension == "log")));
+            for session in self.json(&["list"])["sessions"].as_array().into_iter().flatten() {
+                let screen = self.cli(&["read", super::text(&session["session_id"]), "--screen"]).stdout;
+                println!("{session}\n{}", String::from_utf8_lossy(&screen));
+            }
             println!("last output: {:?}", &output[output.floor_char_boundary(output.len().saturating_sub(2000))..]);
         }
         self.cli(&["stop", "--all"]);
+        self.last_check.filter(|_| !std::thread::panicking()).inspect(|check| check(self));
     }
 }
 
@@ -187,6 +219,14 @@ impl Gate {
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// Parents first.
+pub fn descendants(pid: i32) -> Vec<i32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children = lists.split_whitespace().map(|child| child.parse().unwrap());
+    children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }
 
 pub fn signal(pid: i32, signal: Signal) {

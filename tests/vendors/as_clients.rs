@@ -25,7 +25,7 @@ fn claude_calls_codex_agent_and_its_model_gets_the_answer() {
     assert!(finished.status.success(), "{finished:?}");
 
     let request = model.request("ask codex");
-    let receipt: Value = serde_json::from_str(&request.tool_result.unwrap()).unwrap();
+    let receipt: Value = serde_json::from_str(&request.tool_results[0]).unwrap();
     assert_has!(receipt, {"status": "completed", "evidence": "record", "output": answer_to("what is 6 x 7?")});
     assert_eq!(model.prompts(), ["ask codex", "what is 6 x 7?"]);
     assert!(
@@ -52,7 +52,7 @@ fn codex_runs_a_command_through_pty_open_and_pty_send() {
         yard.command(yard.bin.join("codex")).args(["exec", "-c", &server, "use the terminal"]).output().unwrap();
     assert!(finished.status.success(), "{finished:?}");
 
-    let printed = model.request("use the terminal").tool_result.unwrap();
+    let printed = model.request("use the terminal").tool_results.remove(0);
     let receipt: Value = serde_json::from_str(&printed[printed.find('{').expect(&printed)..]).expect(&printed);
     assert_has!(receipt, {"status": "completed", "exit_code": 3, "output": "42"});
     assert_eq!(yard.read("made"), "42\n");

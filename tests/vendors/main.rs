@@ -1,11 +1,12 @@
-//! Tests on the real Codex and Claude Code, against the mock model. Run them with `scripts/test`.
+//! Tests on the real vendor CLIs, against the mock model. Run them with `scripts/test`.
 
 mod as_clients;
-mod claude;
 mod codex;
+mod conformance;
 mod recovery;
 #[path = "../support/mod.rs"]
 mod support;
+mod teams;
 
 use serde_json::{Value, json};
 

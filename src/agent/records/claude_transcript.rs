@@ -1,11 +1,10 @@
 //! Claude Code's `projects/<folder>/<id>.jsonl`, which has a line for each block of a message.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Ending, Event, Reader, content_text, text};
+use super::{Ending, Event, OpenCalls, Reader, below_some_folder, content_text, text, turned_away};
 use crate::api::Usage;
 
 #[derive(Default)]
@@ -16,14 +15,12 @@ pub struct Transcript {
     /// The turn's usage before that message, and with it.
     before: Usage,
     usage: Usage,
+    calls: OpenCalls,
 }
 
 impl Reader for Transcript {
-    /// How it names a project's folder is its own affair, so all are tried.
-    fn locate(&self, root: &Path, conversation: &str) -> Option<(PathBuf, String)> {
-        let mut files =
-            fs::read_dir(root).ok()?.flatten().map(|project| project.path().join(format!("{conversation}.jsonl")));
-        files.find(|file| file.exists()).map(|file| (file, conversation.to_owned()))
+    fn locate(&mut self, root: &Path, conversation: &str) -> Option<(PathBuf, String)> {
+        Some((below_some_folder(root, &format!("{conversation}.jsonl"))?, conversation.to_owned()))
     }
 
     fn read(&mut self, line: &Value) -> Vec<Event> {
@@ -34,9 +31,19 @@ impl Reader for Transcript {
         match text(&line["type"]) {
             "user" if line["origin"]["kind"] == "human" => {
                 *self = Self::default();
-                vec![Event::Prompt(said)]
+                vec![Event::Submitted, Event::Prompt(said)]
             }
             "user" if said.starts_with("[Request interrupted by user") => vec![Event::End(Ending::Interruption)],
+            "user" => {
+                blocks(&line["message"], "tool_result").map(|result| self.calls.close(&result["tool_use_id"])).collect()
+            }
+            // A prompt that has joined the turn.
+            "attachment"
+                if line["attachment"]["type"] == "queued_command"
+                    && line["attachment"]["origin"]["kind"] == "human" =>
+            {
+                vec![Event::Prompt(content_text(&line["attachment"]["prompt"]))]
+            }
             "assistant" if line["isApiErrorMessage"] == true => {
                 let reason = match text(&line["error"]) {
                     "rate_limit" | "billing_error" => "usage_limit",
@@ -46,6 +53,9 @@ impl Reader for Transcript {
                 vec![Event::End(Ending::Failure { reason, message: said })]
             }
             "assistant" => self.take_block(&line["message"], said),
+            "system" if line["promptSubmitEnding"]["promptKept"] == false => {
+                turned_away(text(&line["promptSubmitEnding"]["ending"]["reason"]))
+            }
             // Written after the Stop hooks, any of which could have sent the model back to work.
             "system" if line["subtype"] == "turn_duration" => {
                 vec![Event::End(Ending::Answer(self.blocks.join("\n\n")))]
@@ -71,6 +81,12 @@ impl Transcript {
             cached_input_tokens: self.before.cached_input_tokens + cached,
             output_tokens: self.before.output_tokens + count("output_tokens"),
         };
-        vec![Event::Model(text(&message["model"]).into()), Event::Usage(self.usage)]
+        let calls =
+            blocks(message, "tool_use").map(|call| self.calls.open(&call["id"], call["input"]["command"].as_str()));
+        calls.chain([Event::Model(text(&message["model"]).into()), Event::Usage(self.usage)]).collect()
     }
+}
+
+fn blocks<'a>(message: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+    message["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
 }

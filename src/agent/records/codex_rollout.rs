@@ -2,21 +2,30 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use regex::Regex;
 use serde_json::Value;
 
-use super::{Ending, Event, Reader, content_text, text};
+use super::{Ending, Event, OpenCalls, Reader, content_text, text};
 use crate::api::Usage;
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 const ID_LENGTH: usize = 36;
 
-pub struct Rollout;
+/// A shell call's command, in its JSON arguments or in the script that makes the call.
+static COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*")"#).expect("the pattern is valid"));
+
+#[derive(Default)]
+pub struct Rollout {
+    calls: OpenCalls,
+}
 
 impl Reader for Rollout {
     /// The id starts with its creation time, so only the days that time zones allow are listed.
-    fn locate(&self, root: &Path, conversation: &str) -> Option<(PathBuf, String)> {
+    fn locate(&mut self, root: &Path, conversation: &str) -> Option<(PathBuf, String)> {
         let created = i64::from_str_radix(&conversation.get(..13)?.replace('-', ""), 16).ok()?;
         let days =
             [0, DAY_MS, -DAY_MS].into_iter().filter_map(|shift| Timestamp::from_millisecond(created + shift).ok());
@@ -36,6 +45,19 @@ impl Reader for Rollout {
             ("event_msg", "task_started") if by_user() => Event::Submitted,
             ("event_msg", "item_completed") if payload["item"]["type"] == "UserMessage" => {
                 Event::Prompt(content_text(&payload["item"]["content"]))
+            }
+            ("event_msg", "item_completed") if payload["item"]["type"] == "SubAgentActivity" => Event::Subagent {
+                id: text(&payload["item"]["agent_thread_id"]).into(),
+                is_running: matches!(text(&payload["item"]["kind"]), "started" | "interacted"),
+            },
+            ("response_item", "function_call" | "custom_tool_call") => {
+                let call = payload["arguments"].as_str().unwrap_or(text(&payload["input"]));
+                let commands =
+                    COMMAND.captures_iter(call).filter_map(|found| serde_json::from_str::<String>(&found[1]).ok());
+                self.calls.open(&payload["call_id"], commands)
+            }
+            ("response_item", "function_call_output" | "custom_tool_call_output") => {
+                self.calls.close(&payload["call_id"])
             }
             ("turn_context", _) => Event::Model(text(&payload["model"]).into()),
             ("token_usage_record", _) => {

@@ -2,8 +2,9 @@
 
 mod claude_transcript;
 mod codex_rollout;
+mod grok_updates;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,21 @@ pub enum Event {
     Model(String),
     /// The turn's usage so far.
     Usage(Usage),
+    /// The shell commands that the model has asked for and that have no result yet.
+    Commands(Vec<String>),
+    /// A sub-agent, by its id, has started or ended. For a vendor whose screen does not show them.
+    Subagent {
+        id: String,
+        is_running: bool,
+    },
     End(Ending),
+}
+
+/// What a conversation is set to use, for a vendor that may ignore what it was asked.
+pub enum Settings {
+    AsAsked,
+    NotYetKnown,
+    Known { model: String, reasoning_effort: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,22 +51,63 @@ pub enum Ending {
 pub enum Format {
     CodexRollout,
     ClaudeTranscript,
+    GrokUpdates,
 }
 
 trait Reader: Send + Sync {
     /// The file and the whole id of the conversation whose id starts with `conversation`.
-    fn locate(&self, root: &Path, conversation: &str) -> Option<(PathBuf, String)>;
+    fn locate(&mut self, root: &Path, conversation: &str) -> Option<(PathBuf, String)>;
 
     fn read(&mut self, line: &Value) -> Vec<Event>;
+
+    fn settings(&self, _root: &Path, _conversation: &str) -> Settings {
+        Settings::AsAsked
+    }
 }
 
 impl Format {
     fn reader(self) -> Box<dyn Reader> {
         match self {
-            Self::CodexRollout => Box::new(codex_rollout::Rollout),
+            Self::CodexRollout => Box::<codex_rollout::Rollout>::default(),
             Self::ClaudeTranscript => Box::<claude_transcript::Transcript>::default(),
+            Self::GrokUpdates => Box::<grok_updates::Updates>::default(),
         }
     }
+
+    pub fn settings(self, root: &Path, conversation: &str) -> Settings {
+        self.reader().settings(root, conversation)
+    }
+}
+
+/// The commands of tool calls that have no result yet, each with its call's id.
+#[derive(Default)]
+struct OpenCalls(Vec<(Value, String)>);
+
+impl OpenCalls {
+    fn open(&mut self, id: &Value, commands: impl IntoIterator<Item: Into<String>>) -> Event {
+        self.0.extend(commands.into_iter().map(|command| (id.clone(), command.into())));
+        self.event()
+    }
+
+    fn close(&mut self, id: &Value) -> Event {
+        self.0.retain(|(open, _)| open != id);
+        self.event()
+    }
+
+    fn event(&self) -> Event {
+        Event::Commands(self.0.iter().map(|(_, command)| command.clone()).collect())
+    }
+}
+
+/// What a record says of a prompt that a user's hook has kept from the model.
+fn turned_away(why: &str) -> Vec<Event> {
+    let message = format!("A hook turned the prompt away: {why}");
+    vec![Event::Submitted, Event::End(Ending::Failure { reason: "not_accepted", message })]
+}
+
+/// How a vendor names a project's folder is its own affair, so all are tried.
+fn below_some_folder(root: &Path, name: &str) -> Option<PathBuf> {
+    fs::read_dir(root).ok()?.flatten().map(|project| project.path().join(name)).find(|path| path.exists())
 }
 
 fn text(value: &Value) -> &str {
@@ -81,7 +137,7 @@ pub struct Record {
 impl Record {
     /// `None` until the vendor has created the file.
     pub fn open(format: Format, root: &Path, conversation: &str) -> Option<Self> {
-        let reader = format.reader();
+        let mut reader = format.reader();
         let (path, conversation) = reader.locate(root, conversation)?;
         let file = BufReader::with_capacity(64 << 10, File::open(&path).ok()?);
         Some(Self { path, conversation, reader, file, line: Vec::new() })

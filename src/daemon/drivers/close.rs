@@ -44,7 +44,7 @@ pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) 
     let survivors = daemon.link(terminal, None).close(signal).await.map(|status| status.survivors);
     let settled = async {
         for live in daemon.live_operations(terminal) {
-            if live.read(|operation| !matches!(operation.work, Work::Close { .. })) {
+            if live.read(|operation| !matches!(operation.work, Work::Close { .. } | Work::Answer(_))) {
                 live.until(Status::is_final).await;
             }
         }

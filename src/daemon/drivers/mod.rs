@@ -4,10 +4,8 @@
 //! point of an operation's life. That is all there is to recovery.
 
 pub mod agent;
-pub mod agent_keys;
 pub mod close;
 pub mod nested_shell;
-pub mod observer;
 pub mod terminal;
 
 use std::sync::Arc;
@@ -33,6 +31,8 @@ pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
             Work::Open | Work::Send | Work::Keys => job.drive(terminal::resume),
             Work::Close { signal } => job.drive(move |job| close::drive(job, signal)),
             Work::Turn(turn) => job.drive(|job| agent::drive(job, turn)),
+            Work::Answer(_) => job.drive(agent::answer::resume),
+            Work::Restart(restart) => job.drive(|job| agent::restart::drive(job, restart, None)),
         };
     }
     Ok(())

@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Makes the shell that is at its prompt the terminal's shell number `shell`, then types `input` there.
 pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) -> Result<Ending> {
     let session = job.session()?;
-    let question = Input::Text { text: setup::WHICH_SHELL.into(), submit: Some(Key::enter()), pause_ms: 0 };
+    let question = Input::Text { text: setup::WHICH_SHELL.into(), submit: Some(Key::enter()) };
     let answer = match step(&job, question).await? {
         Ok(note) => note.output_from.unwrap_or(note.typed_at)..note.end.unwrap_or_default().output_to,
         Err(ending) => return Ok(ending),

@@ -56,7 +56,7 @@ pub async fn type_queued(job: Job, input: Input, nested: bool, wait: Wait, prese
             }
         };
         let _keyboard = job.daemon.locks.take(Lock::Keyboard(job.terminal)).await;
-        job.commit_to_typing(|_| {}).await?;
+        job.commit_to_typing(|_, _| {}).await?;
         match write(&job, &mut link, Write { operation: job.id.clone(), input: input.clone(), expect }).await? {
             Ok(seen) => break seen,
             Err(error) if error.code == Code::Busy => {}
@@ -130,9 +130,7 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
         let question = match note.role {
             Role::Keys => None,
             // The shell at its prompt is one that this command has led to.
-            _ if status.shell == Some(Phase::Prompt) => {
-                Some(api::Input { kind: InputKind::Prompt, text: String::new() })
-            }
+            _ if status.shell == Some(Phase::Prompt) => Some(api::Input::new(InputKind::Prompt, "")),
             _ => sessions::question(&status),
         };
         job.publish(if question.is_some() { Status::NeedsInput } else { Status::Running }, question, status.events);

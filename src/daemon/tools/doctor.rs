@@ -1,31 +1,36 @@
 //! `doctor`.
 
-use std::path::Path;
+use tokio::task::JoinSet;
 
 use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
 use crate::api::{Health, LauncherHealth, Reply, Result, StoreHealth, args, non_empty};
 use crate::daemon::context::Context;
-use crate::daemon::{environment, locked};
-use crate::receipts::{self, Batch};
+use crate::daemon::locked;
+use crate::environment::{self, Lineage};
+use crate::receipts::{self, Batch, Choices};
 
 pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
     let (daemon, caller, registry) = (&cx.daemon, cx.caller()?, cx.daemon.registry());
-    let mut launchers = Vec::new();
+    let (parent, mut checks) = (Lineage::around(cx.peer), JoinSet::new());
     for (name, profile) in registry.profiles() {
-        let env = environment::inherited(caller, &registry, Some(name));
-        let site = Site { cwd: "/", env: &env, session_folder: Path::new("/"), conversation: "" };
-        let mut plan = Plan::new(profile, &args::Launch::default(), &site);
-        let report = daemon.preflight.run(profile, &mut plan, &env, site.cwd, Depth::Diagnosis).await;
-        launchers.push(LauncherHealth {
-            name: name.into(),
-            ok: report.failures.is_empty(),
-            executable: report.executable.map(|path| path.display().to_string()),
-            version: report.version,
-            failures: non_empty(report.failures),
-            notes: non_empty(report.notes),
+        let site = Site::nowhere(environment::inherited(caller, &parent, &registry, Some(name)));
+        let (daemon, name, profile) = (daemon.clone(), name.to_owned(), profile.clone());
+        checks.spawn(async move {
+            let mut plan = Plan::new(&profile, &Choices::default(), site);
+            let report = daemon.preflight.run(&profile, &mut plan, Depth::Diagnosis).await;
+            LauncherHealth {
+                name,
+                ok: report.failures.is_empty(),
+                executable: report.executable.map(|path| path.display().to_string()),
+                version: report.version,
+                failures: non_empty(report.failures),
+                notes: non_empty(report.notes),
+            }
         });
     }
+    let mut launchers = checks.join_all().await;
+    launchers.sort_by(|a, b| a.name.cmp(&b.name));
     let unwritable = daemon.commit(Batch::default()).await.err().map(|error| format!("{error:#}"));
     let store = StoreHealth {
         ok: unwritable.is_none(),

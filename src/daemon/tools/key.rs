@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::agent::gate::{self, State};
+use crate::agent::gate::{Recognised, State};
 use crate::agent::profile::Profile;
 use crate::api::{Code, Reply, Result, args};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
-use crate::daemon::drivers::observer::{Observer, REDRAW};
+use crate::daemon::drivers::agent::live_turns;
+use crate::daemon::drivers::agent::observer::{Observer, REDRAW};
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
@@ -39,29 +40,28 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
     sessions::look_alive(&mut link, &session).await?;
-    let profile = cx.daemon.profile_of(&session)?;
-    let (keys, guard) = match &profile {
+    let (keys, agent) = match cx.daemon.profile_of(&session)? {
         Some(profile) => {
-            let screen = agreeing_screen(cx, &session, profile).await?;
-            for_agent(profile, keys, &screen).map(|(keys, guard)| (keys, Some(guard)))?
+            let screen = agreeing_screen(cx, &session, &profile).await?;
+            for_agent(&profile, keys, &screen).map(|(keys, guard, drafts)| (keys, Some((guard, drafts))))?
         }
         None => (keys, None),
     };
-    let session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };
-    let (job, input) = (ticket.begin(cx, session, Work::Keys).await?, Input::Keys(keys));
-    let handle = match profile.zip(guard) {
-        Some((profile, guard)) => job.drive(|job| drivers::agent_keys::press(job, profile, input, guard, keyboard)),
-        None => job.drive(|job| drivers::terminal::type_now(job, link, input, Expect::Anything, keyboard)),
+    let mut session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };
+    session.has_draft |= agent.as_ref().is_some_and(|(_, drafts)| *drafts);
+    let job = ticket.begin(cx, session, Work::Keys).await?;
+    let handle = match agent {
+        Some((guard, _)) => job.drive(|job| drivers::agent::keys::press(job, keys, guard, keyboard)),
+        None => job.drive(|job| drivers::terminal::type_now(job, link, Input::Keys(keys), Expect::Anything, keyboard)),
     };
     wait.reply(cx, handle.into()).await
 }
 
 /// The screen, once it has caught up with a turn that has just begun or ended. Else a C-c would miss its turn.
 async fn agreeing_screen(cx: &Context, session: &Session, profile: &Arc<Profile>) -> Result<Snapshot> {
-    let mut observer = Observer::new(cx.daemon.link(session.terminal, None), profile.clone()).await;
+    let mut observer = Observer::new(cx.daemon.clone(), session.terminal, None, profile.clone()).await;
     loop {
-        let mut turns = cx.daemon.live_operations(session.terminal);
-        turns.retain(|live| live.read(|live| matches!(live.work, Work::Turn(_))));
+        let turns = live_turns(&cx.daemon, session.terminal, |_| true);
         let has_turn = !turns.is_empty();
         let lags = match observer.state {
             None | Some(State::Idle | State::Draft) => has_turn,
@@ -80,28 +80,39 @@ async fn agreeing_screen(cx: &Context, session: &Session, profile: &Arc<Profile>
     }
 }
 
-/// The keys to press on this screen, if they are safe there.
-fn for_agent(profile: &Profile, keys: Vec<Key>, screen: &Snapshot) -> Result<(Vec<Key>, Guard)> {
-    let blocked = |message: String| Err(Code::Blocked.error(message).with_screen(screen.trimmed()));
-    let Some(found) = gate::recognise(&profile.rules, screen) else {
+/// The keys to press on this screen, if they are safe there, and whether they may write in the composer.
+fn for_agent(profile: &Profile, keys: Vec<Key>, screen: &Snapshot) -> Result<(Vec<Key>, Guard, bool)> {
+    let blocked = |message: &str| Err(Code::Blocked.error(message).with_screen(profile.gist(screen)));
+    let Some(Recognised { rule, guard }) = profile.recognise(screen) else {
         let error = Code::NotReady.error("The agent shows a screen that its profile does not know, so no key was pressed. Repeat the call, or close the session.");
         return Err(error.with_screen(screen.trimmed()));
     };
-    let stops = |key: &Key| key.is_interrupt() || Some(key) == profile.prompt.interrupt.as_ref();
-    let keys = match (found.rule.state, &keys[..]) {
-        (State::Working, [key]) if stops(key) => vec![profile.prompt.interrupt.clone().unwrap_or(key.clone())],
-        (State::Working, _) => return blocked("The agent is working, and a dialog could open under these keys. Only one C-c, to interrupt, is allowed now.".into()),
-        // The turn ended first. Pressed now, the key could quit the agent.
-        (State::Idle, [key]) if stops(key) => Vec::new(),
-        (State::Idle | State::Draft, _) if !keys.iter().any(|key| key.is_enter() || *key == profile.prompt.submit) => keys,
-        (State::Idle | State::Draft, _) => return blocked("Submitted by key, text could run a command that changes the agent's settings, and would have no receipt. Send prompts with pty_send.".into()),
-        (_, [key]) if found.rule.cancel.contains(key) => keys,
-        (_, [key]) if key.is_interrupt() && !found.rule.cancel.is_empty() => found.rule.cancel[..1].to_vec(),
-        _ if found.rule.cancel.is_empty() => return blocked("A dialog is opening, so no key was pressed. Repeat the call, or close the session.".into()),
-        _ => {
-            let allowed = found.rule.cancel.iter().map(Key::name).collect::<Vec<_>>().join(" or ");
-            return blocked(format!("A dialog is open, where a key could approve something. Only one {allowed}, to decline it, is allowed now."));
-        }
+    let interrupt = profile.prompt.interrupt.as_ref();
+    let mut own_keys = [interrupt, rule.cancel.as_ref()].into_iter().flatten();
+    let stops =
+        matches!(&keys[..], [key] if key.is_interrupt() || key.is_escape()) || own_keys.any(|own| own.0 == keys);
+    let submits = |key: &Key| {
+        let mut ways = profile.rules.iter().filter_map(|rule| rule.steer.as_ref()).chain([&profile.prompt.submit]);
+        key.is_enter() || ways.any(|way| way.0.contains(key))
     };
-    Ok((keys, found.guard))
+    match (rule.state, &rule.cancel) {
+        (State::Working, _) if stops => Ok((interrupt.map_or(keys, |own| own.0.clone()), guard, false)),
+        (State::Working, _) => blocked(
+            "The agent is working, and a dialog could open under these keys. Only one C-c, to interrupt, is allowed now.",
+        ),
+        // The turn ended first. Pressed now, the key could quit the agent.
+        (State::Idle, _) if stops => Ok((Vec::new(), guard, false)),
+        (State::Draft, _) if stops => Ok((rule.clear.clone().unwrap_or_default().0, guard, false)),
+        (State::Idle | State::Draft, _) if !keys.iter().any(|key| submits(key) || key.is_interrupt()) => {
+            Ok((keys, guard, true))
+        }
+        (State::Idle | State::Draft, _) => blocked(
+            "These keys could submit text, which would have no receipt, or quit the agent. Send prompts with pty_send, and its own commands with verbatim.",
+        ),
+        (_, Some(cancel)) if stops => Ok((cancel.0.clone(), guard, false)),
+        (_, Some(_)) => {
+            blocked("A dialog is open, where a key could approve something. Use agent_answer, or one C-c to decline.")
+        }
+        (_, None) => blocked("A dialog is opening, so no key was pressed. Repeat the call, or close the session."),
+    }
 }

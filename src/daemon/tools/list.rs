@@ -40,6 +40,8 @@ async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
         command: session.launcher.is_none().then_some(session.command),
         session_id: session.name,
         launcher: session.launcher,
+        parent: session.parent,
+        conversation_id: session.conversation.filter(|_| session.has_history),
         cwd: session.cwd,
         last_operation: session.last_operation,
     }

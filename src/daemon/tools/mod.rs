@@ -1,11 +1,14 @@
 //! Each tool's checks, and its hand-over to a driver.
 
+mod answer;
 mod close;
+mod configure;
 mod doctor;
 mod key;
 mod launch;
 mod list;
 mod open;
+mod prompt;
 mod read;
 mod result;
 mod send;
@@ -27,6 +30,8 @@ pub async fn call(cx: &Context, arguments: Arguments) -> Result<Reply> {
         Kind::List => list::call(cx, args::parse(name, arguments)?).await,
         Kind::Close => close::call(cx, args::parse(name, arguments)?).await,
         Kind::Result => result::call(cx, args::parse(name, arguments)?).await,
+        Kind::Answer => answer::call(cx, args::parse(name, arguments)?).await,
+        Kind::Configure => configure::call(cx, args::parse(name, arguments)?).await,
         Kind::Doctor => doctor::call(cx, args::parse(name, arguments)?).await,
         Kind::Launch => launch::call(cx, &name[..name.len() - AGENT_SUFFIX.len()], args::parse(name, arguments)?).await,
     }

@@ -12,13 +12,13 @@ use crate::agent::preflight::find_executable;
 use crate::api::{Code, Reply, Result, args};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
-use crate::daemon::environment::{self, WorkingFolder};
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
 use crate::daemon::sessions::{self, Naming};
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
+use crate::environment::{self, Lineage, WorkingFolder};
 use crate::holder::protocol::{ProgramKind, Start};
-use crate::receipts::Work;
+use crate::receipts::{Session, Work};
 use crate::screen::Size;
 use crate::shell;
 
@@ -44,7 +44,8 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         Claim::New(ticket) => ticket,
     };
     cx.check_input_size(request.args.iter().chain(request.env.values()).map(String::len).sum())?;
-    let mut env = environment::inherited(caller, &daemon.registry(), None);
+    let parent = Lineage::around(cx.peer);
+    let mut env = environment::inherited(caller, &parent, &daemon.registry(), None);
     environment::add_requested(&mut env, &request.env)?;
     let users_shell = || env.get("SHELL").and_then(|shell| shell.to_str()).unwrap_or("bash").to_owned();
     let command = request.command.clone().unwrap_or_else(users_shell);
@@ -67,11 +68,17 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     };
     let terminal = Uuid::new_v4();
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
-    let session = vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)?;
+    let session =
+        Session { parent: parent.session, ..vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)? };
     let (folder, mut args) = (daemon.home.terminal(terminal).0, request.args.iter().map(Into::into).collect());
     let is_marked = std::fs::create_dir_all(&folder)
         .and_then(|()| shell::setup::at_start(&program, &mut args, &mut env, &session.nonce, &folder))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
+    if parent.depth > 0 {
+        let lineage =
+            Lineage { session: Some(session.name.clone()), depth: parent.depth, launch_variables: Vec::new() };
+        lineage.write(&daemon.home.terminal(terminal))?;
+    }
     let (kind, wait) =
         if is_marked { (ProgramKind::Shell, within(DEFAULT_WAIT)) } else { (ProgramKind::Other, program_wait) };
     let start = Start {

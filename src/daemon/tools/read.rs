@@ -79,7 +79,8 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
     let status = seen.as_ref().ok();
     let (shown, cursor) = match status.and_then(|status| status.screen.as_ref()).filter(|_| shows_screen) {
         Some(screen) => {
-            let text = if request.screen { screen.text.clone() } else { screen.trimmed() };
+            let profile = cx.daemon.profile_of(&session)?.filter(|_| !request.screen);
+            let text = profile.map_or_else(|| screen.text.clone(), |profile| profile.gist(screen));
             // The bottom of a screen is the newest part.
             let excess = text.chars().count().saturating_sub(wait.max_chars.unwrap_or(usize::MAX));
             (Shown::whole(text.chars().skip(excess).collect()), status.map_or(from, |status| status.log_end))
@@ -114,7 +115,7 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
         _ => None,
     };
     let exit_code = status.and_then(|status| status.exit_code);
-    Ok(Reply::Reading(Reading {
+    Ok(Reply::Reading(Box::new(Reading {
         session_id: session.name,
         state,
         exit_code,
@@ -123,7 +124,7 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
         shown,
         cursor,
         hint: hint.map(Into::into),
-    }))
+    })))
 }
 
 /// Waits for `until` or `quiet` in the output after `from`, or without them for any after `news_after`.

@@ -1,8 +1,6 @@
 //! `pty_send`.
 
-use crate::agent::gate::{self, State};
-use crate::agent::profile::Profile;
-use crate::agent::prompt;
+use super::prompt;
 use crate::api::args::{self, WhenBusy};
 use crate::api::{Code, InputKind, Reply, Result};
 use crate::daemon::context::Context;
@@ -13,7 +11,7 @@ use crate::daemon::retries::{self, Claim, Ticket};
 use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::holder::protocol::{Expect, Input, Status};
-use crate::receipts::{Session, Turn, Work};
+use crate::receipts::{Session, Work};
 use crate::screen::keys::Key;
 use crate::shell::note::{Phase, Role};
 
@@ -21,15 +19,16 @@ pub async fn call(cx: &Context, request: args::Send) -> Result<Reply> {
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?
         .on_output(cx, request.until.as_deref(), request.quiet)?
         .showing(request.max_chars)?;
-    let request =
-        args::Send { enter: request.enter.filter(|enter| !enter), mark: request.mark.filter(|mark| *mark), ..request };
+    // A default that is spelt out makes no other request.
+    let (mark, verbatim) = (request.mark.filter(|mark| *mark), request.verbatim.filter(|verbatim| *verbatim));
+    let request = args::Send { enter: request.enter.filter(|enter| !enter), mark, verbatim, ..request };
     let ticket = match retries::claim(cx, request.operation_id.as_deref(), &request, true).await? {
         Claim::Repeat(earlier) => return wait.reply(cx, earlier).await,
         Claim::New(ticket) => ticket,
     };
     let session = cx.session(&request.session_id)?;
     let handle = match cx.daemon.profile_of(&session)? {
-        Some(profile) => to_agent(cx, ticket, &session, &profile, request).await?,
+        Some(profile) => prompt::send(cx, ticket, &session, &profile, request).await?,
         None => to_terminal(cx, ticket, &session, request, &wait).await?,
     };
     wait.reply(cx, handle.into()).await
@@ -101,61 +100,5 @@ fn terminal_input(request: &args::Send) -> Result<Input> {
     // A final newline is the Enter, not a second one.
     let line = text.strip_suffix('\n');
     let submit = (line.is_some() || request.enter != Some(false)).then(Key::enter);
-    Ok(Input::Text { text: line.unwrap_or(&text).into(), submit, pause_ms: 0 })
-}
-
-pub fn check_prompt(cx: &Context, profile: &Profile, prompt: &str) -> Result<()> {
-    cx.check_input_size(prompt.len())?;
-    if let Some(limit) = profile.prompt.max_chars.filter(|limit| prompt.chars().count() > *limit) {
-        return Err(Code::TooLarge.error(format!(
-            "{} takes up to {limit} characters. Put the text in a file and name it in the prompt.",
-            profile.title
-        )));
-    }
-    if prompt::printable(prompt).trim().is_empty() {
-        return Err(Code::InvalidArgument.error("The prompt is empty. Give it some text."));
-    }
-    Ok(())
-}
-
-async fn to_agent(
-    cx: &Context,
-    ticket: Ticket,
-    session: &Session,
-    profile: &Profile,
-    request: args::Send,
-) -> Result<Handle> {
-    if request.enter.or(request.mark).is_some() || request.until.is_some() || request.quiet.is_some() {
-        return Err(Code::InvalidArgument.error(
-            "An agent takes whole prompts and its record says when a turn ends. Leave out enter, mark, until and quiet.",
-        ));
-    }
-    if request.when_busy == Some(WhenBusy::Steer) {
-        return Err(Code::InvalidArgument.error(format!(
-            "{} cannot be steered. Use when_busy \"queue\", or interrupt it with pty_key C-c.",
-            profile.title
-        )));
-    }
-    check_prompt(cx, profile, &request.text)?;
-    let _keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
-    let screen =
-        sessions::look_alive(&mut cx.daemon.link(session.terminal, None), session).await?.screen.unwrap_or_default();
-    if gate::recognise(&profile.rules, &screen)
-        .is_some_and(|found| found.rule.state == State::Blocked || found.rule.state.dialog().is_some())
-    {
-        let error = Code::Blocked.error("The agent has a dialog open, where typing could approve something. Decline it with pty_key C-c, or close the session.");
-        return Err(error.with_screen(screen.trimmed()));
-    }
-    let mut session = cx.daemon.store.session(session.terminal)?;
-    let unfinished = |id: &String| {
-        *id != ticket.id && cx.daemon.operation(id).ok().flatten().is_some_and(|turn| !turn.status().is_final())
-    };
-    let after = session.last_turn.replace(ticket.id.clone()).filter(unfinished);
-    if let (Some(earlier), Some(WhenBusy::Reject)) = (&after, request.when_busy) {
-        return Err(Code::Busy.error(format!(
-            "The agent is busy with operation {earlier:?}. Wait with op_result, or set when_busy to \"queue\"."
-        )));
-    }
-    let turn = Turn { prompt: Some(request.text), after, ..Turn::default() };
-    Ok(ticket.begin(cx, session, Work::Turn(turn.clone())).await?.drive(|job| drivers::agent::drive(job, turn)))
+    Ok(Input::Text { text: line.unwrap_or(&text).into(), submit })
 }

@@ -3,15 +3,23 @@
 use std::io;
 use std::time::Duration;
 
+use regex::Regex;
+
 use super::Terminal;
 use crate::holder::protocol::{Expect, Input, Refusal, Write};
 use crate::screen::keys::Key;
 use crate::shell::ledger::Typed;
 use crate::shell::typing::{self, Reader};
 
+/// A paste that the agent has not shown yet.
+pub struct Unsubmitted {
+    echo: Regex,
+    keys: Vec<Key>,
+}
+
 impl Terminal {
     pub fn write(&mut self, write: Write) -> io::Result<Option<Refusal>> {
-        if self.ledger.notes().any(|note| note.operation == write.operation) {
+        if self.has_noted(&write.operation) {
             return Ok(None);
         }
         self.catch_up()?;
@@ -23,12 +31,13 @@ impl Terminal {
             Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
             Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
             Expect::Screen(guard) => {
-                self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.screen.snapshot())
+                self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.snapshot())
             }
         };
         if !as_expected {
             return Ok(Some(Refusal::Changed));
         }
+        self.unsubmitted = None;
         let application_cursor = self.screen.modes().application_cursor();
         let (is_line, has_enter, echo) = match &write.input {
             Input::Keys(keys) => {
@@ -43,19 +52,31 @@ impl Terminal {
                     .push(typing::script(script, self.screen.modes().bracketed_paste()).into_bytes(), Duration::ZERO);
                 (true, true, None)
             }
-            Input::Text { text, submit: Some(_), .. } if typing::is_one_key_answer(text, &self.reader()) => {
+            Input::Text { text, submit: Some(_) } if typing::is_one_key_answer(text, &self.reader()) => {
                 self.typist.push(text.clone().into_bytes(), Duration::ZERO);
                 (true, false, None)
             }
-            Input::Text { text, submit, pause_ms } => {
+            Input::Prompt { text, pause_ms, submit, echo } => {
+                let Ok(keys) = typing::keystrokes(text, true, &self.reader()) else {
+                    return Ok(Some(Refusal::LineTooLong));
+                };
+                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
+                if let Some(echo) = echo {
+                    self.unsubmitted = Regex::new(echo).ok().map(|echo| Unsubmitted { echo, keys: submit.clone() });
+                } else {
+                    submit.iter().for_each(|key| self.typist.press(key, application_cursor));
+                }
+                (false, true, None)
+            }
+            Input::Text { text, submit } => {
                 let by_file = submit.as_ref().and_then(|_| self.hand_over(text));
                 let text = by_file.as_ref().unwrap_or(text);
                 let Ok(keys) = typing::keystrokes(text, submit.is_some(), &self.reader()) else {
                     return Ok(Some(Refusal::LineTooLong));
                 };
-                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
+                self.typist.push(keys.bytes.into_bytes(), Duration::ZERO);
                 submit.iter().for_each(|key| self.typist.press(key, application_cursor));
-                (submit.is_some() && !self.is_agent(), submit.is_some(), keys.echo)
+                (submit.is_some(), submit.is_some(), keys.echo)
             }
         };
         self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
@@ -66,6 +87,23 @@ impl Terminal {
         self.ledger.typed(typed, self.tokenizer.consumed());
         self.stirred();
         self.typist.write(&self.pty.master).map(|()| None)
+    }
+
+    pub(super) fn submit_if_echoed(&mut self) {
+        if self.unsubmitted.is_none() || !self.typist.is_idle() || self.screen.mid_frame() {
+            return;
+        }
+        let (now, application_cursor) = (self.snapshot(), self.screen.modes().application_cursor());
+        let keys = self
+            .unsubmitted
+            .take_if(|paste| paste.echo.is_match(&now.composer))
+            .into_iter()
+            .flat_map(|paste| paste.keys);
+        keys.for_each(|key| self.typist.press(&key, application_cursor));
+    }
+
+    pub(super) fn has_noted(&self, operation: &str) -> bool {
+        self.ledger.notes().any(|note| note.operation == operation)
     }
 
     /// Puts a long command in a file, and gives the short one that runs it. If that fails, typing still works.

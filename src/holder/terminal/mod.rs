@@ -2,6 +2,7 @@
 
 mod input;
 mod probe;
+mod restart;
 
 use std::io::{self, Read};
 use std::process::Command;
@@ -16,8 +17,8 @@ use crate::api::InputKind;
 use crate::home::Folder;
 use crate::os::pty::Pty;
 use crate::output::log;
-use crate::screen::Screen;
 use crate::screen::tokens::{Token, Tokenizer};
+use crate::screen::{Screen, Snapshot};
 use crate::shell::ledger::Ledger;
 use crate::shell::marks;
 use crate::shell::note::Phase;
@@ -38,6 +39,12 @@ pub struct Terminal {
     /// Whether anything has been typed since the last command that its shell may have got instead.
     may_have_litter: bool,
     program: Pid,
+    /// Its exit code, from its reaping until that is made known.
+    reaped: Option<i32>,
+    /// How an agent was started, or is about to be again.
+    start: Option<Box<Start>>,
+    is_restarting: bool,
+    unsubmitted: Option<input::Unsubmitted>,
     kind: ProgramKind,
     nonce: String,
     log: log::Writer,
@@ -60,15 +67,19 @@ pub struct Terminal {
     closed: bool,
 }
 
+fn spawn(start: &Start) -> Result<(Pty, Pid)> {
+    let pty = Pty::open(start.size.rows.get(), start.size.cols.get()).context("cannot open a terminal")?;
+    let mut command = Command::new(&start.program);
+    command.args(&start.args).env_clear().envs(&start.env.0).current_dir(&start.cwd);
+    let program = pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
+    Ok((pty, program))
+}
+
 impl Terminal {
     pub fn start(folder: &Folder, start: Start) -> Result<Self> {
         let log =
             log::Writer::create(folder.output(), start.max_log_bytes).context("cannot create the terminal's log")?;
-        let pty = Pty::open(start.size.rows.get(), start.size.cols.get()).context("cannot open a terminal")?;
-        let mut command = Command::new(&start.program);
-        command.args(start.args).env_clear().envs(start.env.0).current_dir(start.cwd);
-        let program =
-            pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
+        let (pty, program) = spawn(&start)?;
         Ok(Self {
             pty,
             typist: Typist::default(),
@@ -76,6 +87,10 @@ impl Terminal {
             has_command_file: false,
             may_have_litter: false,
             program,
+            reaped: None,
+            start: (start.kind == ProgramKind::Agent).then(|| Box::new(start.clone())),
+            is_restarting: false,
+            unsubmitted: None,
             log,
             log_is_failing: false,
             tokenizer: Tokenizer::default(),
@@ -123,6 +138,7 @@ impl Terminal {
         if self.ledger.shell_is_local() && matches!(self.ledger.phase(), Some(Phase::Prompting | Phase::Prompt)) {
             self.remove_command_file();
         }
+        self.submit_if_echoed();
         // Any redraw can change what an agent's rules say.
         self.changes += u64::from(self.is_agent());
         self.stirred();
@@ -175,19 +191,18 @@ impl Terminal {
 
     /// Collects ended children, the adopted ones too. Returns whether the terminal's own program was one.
     pub fn reap(&mut self) -> io::Result<bool> {
-        let mut exit_code = None;
         while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
             if pid == self.program && self.exit_code.is_none() {
-                exit_code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                self.reaped = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
             }
         }
-        let Some(code) = exit_code else { return Ok(false) };
+        let Some(code) = self.reaped.take_if(|_| !self.is_restarting) else { return Ok(false) };
         for _ in 0..FINAL_BATCHES {
             if !self.read()? {
                 break;
             }
         }
-        self.exit_code = exit_code;
+        self.exit_code = Some(code);
         self.remove_command_file();
         self.discard_input();
         self.ledger.exited(code, self.closed, self.tokenizer.consumed());
@@ -219,6 +234,11 @@ impl Terminal {
         self.events() > events || log_end.is_some_and(|end| self.tokenizer.consumed() > end)
     }
 
+    /// What a program draws while it is being replaced is no evidence of anything.
+    fn snapshot(&mut self) -> Snapshot {
+        if self.is_restarting { Snapshot::default() } else { self.screen.snapshot() }
+    }
+
     /// The status with the notes that `wanted` picks, and always the latest.
     pub fn status(&mut self, wanted: impl Fn(&str) -> bool, screen: bool) -> Status {
         let latest = self.ledger.notes().next_back().map(|note| &note.operation);
@@ -238,7 +258,7 @@ impl Terminal {
             waiting: self.waiting.clone(),
             notes,
             screen: (screen || self.is_agent() || full_screen || self.screen.modes().alternate_screen())
-                .then(|| self.screen.snapshot()),
+                .then(|| self.snapshot()),
             exit_code: self.exit_code,
             closed: self.closed,
             survivors: Vec::new(),

@@ -1,20 +1,26 @@
 //! The stdio MCP front end. It lists tools by itself, and forwards calls to the daemon.
 
+mod tasks;
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock, GetTaskParams,
+    GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::event::{PollFd, PollFlags};
 use serde_json::json;
 
+use crate::agent::preflight::installed_at;
+use crate::agent::profile::Profile;
 use crate::agent::registry::{Registry, Sources};
 use crate::api::call::Audience;
 use crate::api::tools::{self, AGENT_SUFFIX, Effect};
+use crate::api::{self, Reply};
 use crate::client::Client;
 use crate::home::Home;
 
@@ -22,10 +28,11 @@ use crate::home::Home;
 const INSTRUCTIONS: &str = "\
 Use ptyard for terminals that must persist or take input (servers, long jobs, REPLs, ssh), and to hand work to another \
 coding agent. Terminals: pty_open, then pty_send, pty_read, pty_key, pty_list, pty_close. Agents: codex_agent and the other \
-*_agent tools return the agent's answer; pty_send continues the conversation; pty_close ends it.
+*_agent tools return the agent's answer; pty_send continues or steers the conversation; pty_read shows progress; \
+agent_answer answers an approval or question; pty_close ends it.
 Each call returns a receipt: go by its status. A timeout ends only the wait, never the work. Give important calls your own \
 operation_id. After a timeout or a lost connection, call op_result with that id and a timeout, or repeat the identical call: \
-it returns the original result and runs nothing twice.";
+it returns the original result and runs nothing twice. The id of a server-side task is its operation_id.";
 
 /// Clients abandon a call that has been silent for long.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -81,7 +88,7 @@ async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("ptyard", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
     }
@@ -91,12 +98,14 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let registry = Registry::load(Sources::read(&self.home.launchers()));
+        let registry = Registry::load(Sources::read(self.home.launchers()));
         for problem in registry.launchers.values().filter_map(|profile| profile.as_ref().err()) {
             tracing::warn!("{problem}");
         }
         let fixed = tools::FIXED.iter().map(|tool| describe(tool.name.into(), tool.description.into(), tool));
-        let agents = registry.profiles().map(|(name, profile)| {
+        let is_listed =
+            |profile: &Profile| profile.always_listed || installed_at(profile, &self.client.caller.env).is_some();
+        let agents = registry.profiles().filter(|(_, profile)| is_listed(profile)).map(|(name, profile)| {
             describe(
                 format!("{name}{AGENT_SUFFIX}"),
                 format!("{}. {}", profile.title, tools::LAUNCH.description),
@@ -123,13 +132,30 @@ impl ServerHandler for Server {
             outcome = self.client.call(&request.name, request.arguments.unwrap_or_default()) => outcome,
             never = report_progress(&context) => match never {},
         };
-        let (mut result, structured) = match outcome {
-            Ok(reply) => (CallToolResult::success(vec![ContentBlock::text(reply.to_string())]), reply.to_json()),
-            Err(error) => {
-                (CallToolResult::error(vec![ContentBlock::text(error.to_string())]), json!({ "error": error }))
-            }
-        };
-        result.structured_content = Some(structured);
-        Ok(result.into())
+        let takes_tasks = context.client_capabilities().is_some_and(|client| client.supports_tasks());
+        let task = outcome.as_ref().ok().filter(|_| takes_tasks).and_then(tasks::begin);
+        Ok(task.map_or_else(|| tool_result(outcome).into(), CallToolResponse::Task))
     }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        tasks::receipt(&self.client, &request.task_id).await.map(tasks::state)
+    }
+
+    /// As with a call, this ends the wait and not the work.
+    async fn cancel_task(&self, _: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        Ok(())
+    }
+}
+
+fn tool_result(outcome: api::Result<Reply>) -> CallToolResult {
+    let (mut result, structured) = match outcome {
+        Ok(reply) => (CallToolResult::success(vec![ContentBlock::text(reply.to_string())]), reply.to_json()),
+        Err(error) => (CallToolResult::error(vec![ContentBlock::text(error.to_string())]), json!({ "error": error })),
+    };
+    result.structured_content = Some(structured);
+    result
 }

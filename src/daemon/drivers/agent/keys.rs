@@ -1,39 +1,27 @@
 //! Keys for an agent.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use anyhow::Result;
 use tokio::time::Instant;
 
 use super::observer::Observer;
-use super::terminal::KEY_EFFECT;
 use crate::agent::gate::State;
-use crate::agent::profile::Profile;
 use crate::api::{Code, Evidence, Receipt, Status};
+use crate::daemon::drivers::terminal::KEY_EFFECT;
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::Guard;
-use crate::holder::protocol;
+use crate::holder::protocol::{self, Input};
 use crate::receipts::Output;
-
-/// Vendors discard keys that arrive just as a dialog is drawn.
-const DIALOG_DEAF: Duration = Duration::from_millis(300);
+use crate::screen::keys::Key;
 
 /// Presses keys that were cleared for the screen that `guard` describes, and waits for the agent to react.
-pub async fn press(
-    job: Job,
-    profile: Arc<Profile>,
-    input: protocol::Input,
-    guard: protocol::Guard,
-    _keyboard: Guard,
-) -> Result<Ending> {
-    let mut observer = Observer::new(job.link(), profile).await;
-    let (state, screen) = (observer.state, observer.screen.clone());
-    let is_nothing = matches!(&input, protocol::Input::Keys(keys) if keys.is_empty());
-    if state.and_then(State::dialog).is_some() {
-        tokio::time::sleep(DIALOG_DEAF).await;
-    }
-    if !observer.write(&job, input, guard).await {
+pub async fn press(job: Job, keys: Vec<Key>, guard: protocol::Guard, _keyboard: Guard) -> Result<Ending> {
+    let mut observer = Observer::of(&job).await?;
+    let (state, screen, is_nothing) = (observer.state, observer.screen.clone(), keys.is_empty());
+    let pressed = match state.and_then(State::dialog) {
+        Some(_) => observer.write_in_dialog(&job, Input::Keys(keys), guard).await,
+        None => observer.write(&job, Input::Keys(keys), guard).await,
+    };
+    if !pressed {
         let error = Code::Blocked.error("The agent's screen changed just before the keys, so none was pressed. Look with pty_read, then repeat the call.");
         return Ok(Ending::refused(error));
     }
@@ -46,14 +34,10 @@ pub async fn press(
     }
     // A spinner changes the screen by itself; at work or in a dialog, the effect is to come to rest.
     let has_reacted = |now: &Observer| match state {
-        Some(State::Idle | State::Draft) => is_nothing || now.screen != screen,
-        _ => matches!(now.state, Some(State::Idle | State::Draft)),
+        Some(state) if state.is_at_rest() => is_nothing || now.screen != screen,
+        _ => now.state.is_some_and(State::is_at_rest),
     };
-    let pressed = Instant::now();
-    while observer.alive().is_some() && !has_reacted(&observer) && pressed.elapsed() < 2 * KEY_EFFECT {
-        observer.next().await;
-    }
-    let evidence = has_reacted(&observer).then_some(Evidence::Screen);
+    let evidence = observer.until(Instant::now() + 2 * KEY_EFFECT, has_reacted).await.then_some(Evidence::Screen);
     let receipt = Receipt {
         status: Status::Completed,
         evidence,
@@ -61,5 +45,5 @@ pub async fn press(
         exit_code: observer.status.as_ref().ok().and_then(|status| status.exit_code),
         ..Receipt::default()
     };
-    Ok(Ending::of(receipt, Some(Output::Text(observer.screen.trimmed()))))
+    Ok(Ending::of(receipt, Some(Output::Text(observer.profile.gist(&observer.screen)))))
 }

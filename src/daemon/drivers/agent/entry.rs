@@ -1,0 +1,194 @@
+//! A prompt's way in: behind the turn before it, then through the gate, to be typed once.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::observer::{Observer, REDRAW};
+use super::{find_record, live_turns};
+use crate::agent::gate::State;
+use crate::agent::records::Settings;
+use crate::agent::{launch, prompt};
+use crate::api::{Code, Error, Evidence, Receipt, Status, word};
+use crate::daemon::job::{Ending, Handle, Job};
+use crate::daemon::sessions;
+use crate::holder::Gone;
+use crate::holder::protocol::{Guard, Input};
+use crate::receipts::{Turn, Work};
+use crate::screen::keys::{Key, Keys};
+
+/// An unknown screen that keeps moving, as at a slow start, gets this many times the profile's patience.
+const MOVING_PATIENCE: u32 = 6;
+
+pub fn earlier(job: &Job, turn: &Turn) -> Result<Option<Handle>> {
+    turn.after.as_deref().map_or(Ok(None), |after| job.daemon.operation(after))
+}
+
+/// Gives an ending if the turn before did not go well.
+pub async fn wait_in_line(job: &Job, turn: &Turn) -> Result<Option<Ending>> {
+    let Some(earlier) = earlier(job, turn)? else { return Ok(None) };
+    job.publish(Status::Queued, None, 0);
+    if turn.steers {
+        earlier.until_under_way().await
+    } else {
+        earlier.until(Status::is_final).await
+    }
+    Ok(dropped_after(&earlier))
+}
+
+fn dropped_after(earlier: &Handle) -> Option<Ending> {
+    let (status, reason) = earlier.read(|earlier| (earlier.receipt.status, earlier.receipt.reason.clone()));
+    let reason = if reason.as_deref() == Some("closed") { "closed" } else { "earlier_turn" };
+    let message = format!("It was queued behind a turn that ended as {}.", word(&status));
+    (status.is_final() && status != Status::Completed).then(|| Ending::because(Status::NotDelivered, reason, message))
+}
+
+/// Types the prompt once the agent can take it. Gives an ending if nothing was typed.
+pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> Result<Option<Ending>> {
+    let (profile, earlier) = (observer.profile.clone(), earlier(job, turn)?);
+    let patience = profile.patience();
+    let mut may_clear = true;
+    let error = loop {
+        if observer.alive().is_none() {
+            return ended_before_typing(job, turn, observer).await.map(Some);
+        }
+        if let Some(ending) = earlier.as_ref().and_then(dropped_after) {
+            return Ok(Some(ending));
+        }
+        let still = observer.screen_since.elapsed();
+        let found = profile.recognise(&observer.screen);
+        let mut submit = None;
+        match found.as_ref().map(|found| (found.rule.state, found.rule, &found.guard)) {
+            Some((State::Idle, ..)) => match wrong_settings(job, turn, observer)? {
+                Some(error) if observer.state_since.elapsed() > REDRAW => break error,
+                Some(_) => {}
+                None if turn.prompt.is_none() => return ready(job, observer).await.map(Some),
+                None if turn.verbatim => submit = Some(Keys(vec![Key::enter()])),
+                None => submit = Some(profile.prompt.submit.clone()),
+            },
+            Some((State::Working, rule, _)) if turn.steers => submit.clone_from(&rule.steer),
+            Some((State::Draft, ..)) if has_rival(job) => {}
+            // No caller has typed there, so this is a prompt of ours that the agent has handed back.
+            Some((State::Draft, rule, guard)) if may_clear && rule.clear.is_some() && !job.session()?.has_draft => {
+                let keys = Input::Keys(rule.clear.clone().unwrap_or_default().0);
+                may_clear = !observer.write_aside(job, keys, guard.clone()).await;
+            }
+            Some((State::Draft, ..)) if still > REDRAW => {
+                break Code::Blocked.error("The agent's composer already holds text, which would join the prompt. Clear it with pty_key C-c, then repeat the call.");
+            }
+            Some((State::Login, ..)) if turn.launch => {
+                break Code::PreflightFailed.error(format!(
+                    "{} is not logged in. Log in with its own CLI, then repeat the call.",
+                    profile.title
+                ));
+            }
+            None if still > patience || observer.state_since.elapsed() / MOVING_PATIENCE > patience => {
+                break Code::NotReady.error(format!(
+                    "{} shows a screen that its profile does not know, so nothing was typed. Run it by hand in this folder to get past that screen, then repeat the call.",
+                    profile.title
+                ));
+            }
+            _ => {}
+        }
+        if let Some((submit, found)) = submit.zip(found)
+            && type_prompt(job, turn, observer, submit, found.guard).await?
+        {
+            return Ok(None);
+        }
+        observer.publish(job, Status::Queued, observer.dialog());
+        observer.next().await;
+    };
+    Ok(Some(refuse(turn, observer, error).await))
+}
+
+/// Whether another prompt has been typed and has not settled. An idle screen may then be out of date.
+fn has_rival(job: &Job) -> bool {
+    let typed = live_turns(&job.daemon, job.terminal, |turn| turn.record_offset.is_some());
+    typed.iter().any(|typed| typed.id() != job.id)
+}
+
+/// Returns whether it may have been typed.
+async fn type_prompt(job: &Job, turn: &mut Turn, observer: &mut Observer, submit: Keys, guard: Guard) -> Result<bool> {
+    if turn.record_offset.is_none() {
+        let offset = find_record(job, observer).await?.map_or(Ok(0), |record| record.length())?;
+        if observer.state == Some(State::Idle) && has_rival(job) {
+            return Ok(false);
+        }
+        turn.record_offset = Some(offset);
+        job.commit_to_typing(|operation, session| {
+            operation.work = Work::Turn(turn.clone());
+            (session.has_draft, session.has_history) = (false, session.has_history || !turn.verbatim);
+        })
+        .await?;
+    }
+    let (rules, prompt) = (&observer.profile.prompt, turn.prompt.as_deref().unwrap_or_default());
+    let text = if turn.verbatim { prompt::printable(prompt).trim().into() } else { prompt::to_paste(rules, prompt) };
+    let echo =
+        rules.steer_echo.as_ref().filter(|_| observer.state == Some(State::Working)).map(|echo| echo.0.as_str().into());
+    Ok(observer.write(job, Input::Prompt { text, pause_ms: rules.pause_ms, submit: submit.0, echo }, guard).await)
+}
+
+/// The ending of a launch without a prompt.
+async fn ready(job: &Job, observer: &Observer) -> Result<Ending> {
+    let conversation_id = find_record(job, observer).await?.map(|record| record.conversation);
+    let (status, evidence) = (Status::Completed, Some(Evidence::Screen));
+    Ok(Ending::of(Receipt { status, evidence, conversation_id, ..Receipt::default() }, None))
+}
+
+/// An agent that has started with another model or effort than it was asked for gets no prompt.
+fn wrong_settings(job: &Job, turn: &Turn, observer: &Observer) -> Result<Option<Error>> {
+    let profile = &observer.profile;
+    let Some(record) = profile.record.as_ref().filter(|_| turn.launch) else { return Ok(None) };
+    let session = job.session()?;
+    let (asked_model, asked_effort) = launch::asked_for(profile, &session.choices.unwrap_or_default());
+    if asked_model.is_none() && asked_effort.is_none() {
+        return Ok(None);
+    }
+    let (root, conversation) = session.record_root.zip(session.conversation).unwrap_or_default();
+    let problem = match record.format.settings(Path::new(&root), &conversation) {
+        Settings::Known { model, .. } if asked_model.is_some_and(|asked| asked != model) => {
+            format!("has started with another model, {model}")
+        }
+        Settings::Known { model, reasoning_effort } if asked_effort.is_some_and(|asked| asked != reasoning_effort) => {
+            format!("does not apply that reasoning_effort to {model} here")
+        }
+        Settings::NotYetKnown => "has not said which model it has started with".into(),
+        Settings::Known { .. } | Settings::AsAsked => return Ok(None),
+    };
+    let why =
+        profile.keeps_model.as_ref().filter(|_| session.has_history).map_or(String::new(), |why| format!(" {why}"));
+    let message =
+        format!("{} {problem}, so nothing was typed.{why} Change the arguments and repeat the call.", profile.title);
+    Ok(Some(Code::PreflightFailed.error(message)))
+}
+
+/// A launch that is refused leaves no process behind.
+async fn refuse(turn: &Turn, observer: &mut Observer, error: Error) -> Ending {
+    if turn.launch {
+        // A holder that has already gone needs no closing.
+        let _ = observer.link.close(None).await;
+    }
+    Ending::refused(error.with_screen(observer.screen.trimmed()))
+}
+
+async fn ended_before_typing(job: &Job, turn: &Turn, observer: &mut Observer) -> Result<Ending> {
+    let reported_as_held = job.handle().status() == Status::NeedsInput;
+    Ok(match &observer.status {
+        Err(Gone::NeverStarted) => crate::daemon::drivers::never_started(),
+        Err(Gone::Lost) => Ending::because(
+            Status::NotDelivered,
+            "terminal_lost",
+            "The terminal was killed, or the machine restarted, before this was typed.",
+        ),
+        Ok(status) if status.closed => {
+            Ending::because(Status::NotDelivered, "closed", "The session was closed before this was typed.")
+        }
+        Ok(_) if reported_as_held => Ending::because(Status::NotDelivered, "exited", "The agent exited at its dialog."),
+        Ok(status) if turn.launch => {
+            let (title, code) = (&observer.profile.title, status.exit_code.unwrap_or_default());
+            let error = Code::NotReady.error(format!("{title} exited with code {code} before it was ready. Mend what its screen reports, then repeat the call."));
+            refuse(turn, observer, error).await
+        }
+        Ok(status) => Ending::refused(sessions::exited(&job.session()?.name, Some(status))),
+    })
+}

@@ -1,0 +1,82 @@
+//! Driving an agent. A turn takes its place and passes the gate in [`entry`], and
+//! is then [`follow`]ed to its end. The rest act on an agent between and during turns.
+
+pub mod answer;
+mod entry;
+mod follow;
+pub mod keys;
+pub mod observer;
+pub mod restart;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::agent::profile::Profile;
+use crate::agent::records::Record;
+use crate::api::non_empty;
+use crate::daemon::Daemon;
+use crate::daemon::job::{Ending, Handle, Job};
+use crate::receipts::{Batch, Session, Turn, Work};
+use observer::Observer;
+
+pub async fn drive(job: Job, turn: Turn) -> Result<Ending> {
+    let mut ending = take_turn(&job, turn).await?;
+    let session = job.session()?;
+    // Someone who has sent another prompt has a use for it.
+    if session.is_one_shot && session.opened_by == job.id && session.last_turn.as_ref() == Some(&job.id) {
+        ending.receipt.survivors = job.link().close(None).await.ok().and_then(|status| non_empty(status.survivors));
+        ending.closes = true;
+    }
+    Ok(ending)
+}
+
+async fn take_turn(job: &Job, mut turn: Turn) -> Result<Ending> {
+    if turn.record_offset.is_none()
+        && let Some(ending) = entry::wait_in_line(job, &turn).await?
+    {
+        return Ok(ending);
+    }
+    let mut observer = Observer::of(job).await?;
+    let maybe_typed = match &observer.status {
+        Ok(status) => status.note(&job.id).is_some(),
+        Err(_) => turn.record_offset.is_some(),
+    };
+    if !maybe_typed && let Some(ending) = entry::pass_gate(job, &mut turn, &mut observer).await? {
+        return Ok(ending);
+    }
+    follow::follow(job, turn, observer).await
+}
+
+/// The unfinished turns of a terminal that are `wanted`, oldest first.
+pub fn live_turns(daemon: &Daemon, terminal: uuid::Uuid, wanted: impl Fn(&Turn) -> bool) -> Vec<Handle> {
+    let mut turns = daemon.live_operations(terminal);
+    turns.retain(|live| live.read(|live| matches!(&live.work, Work::Turn(turn) if wanted(turn))));
+    turns.sort_by_key(|live| live.read(|live| live.created_at));
+    turns
+}
+
+/// The record of the session's conversation, once the vendor has begun one.
+pub fn open_record(profile: &Profile, session: &Session) -> Option<Record> {
+    let root = Path::new(session.record_root.as_ref()?);
+    Record::open(profile.record.as_ref()?.format, root, session.conversation.as_ref()?)
+}
+
+/// Looks for the record. A vendor that chooses the conversation's id has the start of the current one in its title.
+async fn find_record(job: &Job, observer: &Observer) -> Result<Option<Record>> {
+    let (mut session, profile) = (job.session()?, &observer.profile);
+    let known = session.conversation.clone();
+    let pattern = profile.record.as_ref().and_then(|record| record.conversation_in_title.as_ref());
+    let in_title = pattern.and_then(|pattern| pattern.extract(&observer.screen.title));
+    if let Some(id) = in_title.filter(|id| !known.as_ref().is_some_and(|known| known.starts_with(id))) {
+        session.conversation = Some(id.into());
+    }
+    let record = open_record(profile, &session);
+    session.conversation = record.as_ref().map(|record| record.conversation.clone()).or(session.conversation);
+    if session.conversation != known {
+        let mut batch = Batch::default();
+        batch.bind_conversation(&session);
+        job.daemon.commit(batch).await?;
+    }
+    Ok(record)
+}

@@ -1,0 +1,162 @@
+//! Watching an agent's screen, and typing into it only while it is the one recognised.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::agent::gate::{Recognised, State};
+use crate::agent::profile::Profile;
+use crate::api::{Input, InputKind, Status};
+use crate::daemon::Daemon;
+use crate::daemon::job::Job;
+use crate::holder::protocol::{self, Expect, Guard, Write};
+use crate::holder::{Gone, Link};
+use crate::receipts::Work;
+use crate::screen::Snapshot;
+
+/// A composer takes a moment to clear, and an announced dialog to be drawn.
+pub const REDRAW: Duration = Duration::from_secs(3);
+/// Vendors discard keys that arrive just as a dialog is drawn.
+const DIALOG_DEAF: Duration = Duration::from_millis(300);
+/// How often time alone is taken into account.
+const TICK: Duration = Duration::from_millis(250);
+
+/// An agent's screen as it changes, and for how long it has been so.
+pub struct Observer {
+    daemon: Arc<Daemon>,
+    terminal: Uuid,
+    pub link: Link,
+    pub profile: Arc<Profile>,
+    pub status: Result<protocol::Status, Gone>,
+    pub screen: Snapshot,
+    pub state: Option<State>,
+    pub screen_since: Instant,
+    pub state_since: Instant,
+}
+
+/// The dialog on this screen, unless an answer to it is on its way.
+///
+/// Any input gives it a new `request_id`, so that an answer can never reach a later dialog with the same text.
+pub fn pending(
+    daemon: &Daemon,
+    terminal: Uuid,
+    status: &protocol::Status,
+    screen: &Snapshot,
+    found: &Recognised<'_>,
+) -> Option<Input> {
+    let dialog = found.dialog()?;
+    let is_answered =
+        daemon.live_operations(terminal).iter().any(|live| live.read(|live| matches!(live.work, Work::Answer(_))));
+    let last_input = status.notes.last().map_or("", |note| &note.operation);
+    (!is_answered).then(|| dialog.input(screen, &format!("{terminal}{last_input}")))
+}
+
+impl Observer {
+    pub async fn of(job: &Job) -> Result<Self> {
+        let profile = job.daemon.profile_of(&job.session()?)?.context("the session is not an agent")?;
+        Ok(Self::new(job.daemon.clone(), job.terminal, Some(&job.id), profile).await)
+    }
+
+    pub async fn new(daemon: Arc<Daemon>, terminal: Uuid, operation: Option<&str>, profile: Arc<Profile>) -> Self {
+        let mut link = daemon.link(terminal, operation);
+        let (status, now) = (link.look().await, Instant::now());
+        let mut observer = Self {
+            daemon,
+            terminal,
+            link,
+            profile,
+            status: Err(Gone::Lost),
+            screen: Snapshot::default(),
+            state: None,
+            screen_since: now,
+            state_since: now,
+        };
+        observer.take(status);
+        observer
+    }
+
+    fn take(&mut self, mut status: Result<protocol::Status, Gone>) {
+        if let Some(screen) =
+            status.as_mut().ok().and_then(|status| status.screen.take()).filter(|screen| *screen != self.screen)
+        {
+            (self.screen, self.screen_since) = (screen, Instant::now());
+            let state = self.recognised().map(|found| found.rule.state);
+            if state != self.state {
+                (self.state, self.state_since) = (state, Instant::now());
+            }
+        }
+        self.status = status;
+    }
+
+    pub fn recognised(&self) -> Option<Recognised<'_>> {
+        self.profile.recognise(&self.screen)
+    }
+
+    /// The holder's status while the agent lives.
+    pub fn alive(&self) -> Option<&protocol::Status> {
+        self.status.as_ref().ok().filter(|status| status.exit_code.is_none())
+    }
+
+    /// Waits for a change or a tick. Cancel-safe.
+    pub async fn next(&mut self) {
+        if let Ok(status) = &self.status
+            && let Ok(status) = tokio::time::timeout(TICK, self.link.watch(status, true)).await
+        {
+            self.take(status);
+        }
+    }
+
+    /// Waits while the agent lives, up to the deadline. Returns whether it was `reached`.
+    pub async fn until(&mut self, deadline: Instant, reached: impl Fn(&Self) -> bool) -> bool {
+        while !reached(self) && self.alive().is_some() && Instant::now() < deadline {
+            self.next().await;
+        }
+        reached(self)
+    }
+
+    pub fn dialog(&self) -> Option<Input> {
+        if self.state == Some(State::Blocked) {
+            return (self.state_since.elapsed() > REDRAW).then(|| self.whole_screen());
+        }
+        self.state?.dialog()?;
+        pending(&self.daemon, self.terminal, self.alive()?, &self.screen, &self.recognised()?)
+    }
+
+    pub fn whole_screen(&self) -> Input {
+        Input::new(InputKind::Screen, self.screen.trimmed())
+    }
+
+    /// Tells waiters that the operation has this status, unless it is held up.
+    pub fn publish(&self, job: &Job, status: Status, held_by: Option<Input>) {
+        let status = if held_by.is_some() { Status::NeedsInput } else { status };
+        job.publish(status, held_by, self.alive().map_or(0, |status| status.events));
+    }
+
+    /// Types the operation's input if the screen is still the one recognised. Returns whether it may have.
+    pub async fn write(&mut self, job: &Job, input: protocol::Input, guard: Guard) -> bool {
+        self.write_as(job.id.clone(), input, guard).await
+    }
+
+    pub async fn write_in_dialog(&mut self, job: &Job, input: protocol::Input, guard: Guard) -> bool {
+        tokio::time::sleep(DIALOG_DEAF).await;
+        self.write(job, input, guard).await
+    }
+
+    /// The same for an input beside the operation's own, which the holder must not take for a repeat of that.
+    pub async fn write_aside(&mut self, job: &Job, input: protocol::Input, guard: Guard) -> bool {
+        self.write_as(format!("{} {}", job.id, Uuid::new_v4()), input, guard).await
+    }
+
+    async fn write_as(&mut self, operation: String, input: protocol::Input, guard: Guard) -> bool {
+        let written = self.link.write(Write { operation, input, expect: Expect::Screen(guard) }).await;
+        let typed = !matches!(written, Ok((_, Some(_))));
+        self.take(written.map(|(status, _)| status));
+        if typed {
+            (self.screen_since, self.state_since) = (Instant::now(), Instant::now());
+        }
+        typed
+    }
+}
