@@ -154,9 +154,13 @@ pub fn unframed(text: &str) -> String {
     rows.iter().map(|row| row.get(margin..).unwrap_or_default()).collect::<Vec<_>>().join("\n")
 }
 
+/// What is left of a text however it is wrapped and decorated, and wherever its selection is.
+pub fn letters(text: &str) -> String {
+    text.chars().filter(|character| character.is_alphanumeric() || "✓✔".contains(*character)).collect()
+}
+
 /// The one among `commands` that fills whole rows of the dialog, however those are wrapped, decorated or cut off.
 pub fn command_shown<'a>(commands: &'a [String], dialog: &str) -> Option<&'a str> {
-    let letters = |text: &str| text.chars().filter(|character| character.is_alphanumeric()).collect::<String>();
     let rows: Vec<(String, bool)> = dialog.lines().map(|row| (letters(row), CUT_MARK.is_match(row))).collect();
     let is_shown = |command: &&String| {
         let wanted = letters(command);

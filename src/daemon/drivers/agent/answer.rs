@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::observer::{Observer, REDRAW};
-use crate::agent::prompt;
+use crate::agent::{dialog, prompt};
 use crate::api::{Code, Evidence, Receipt, Status};
 use crate::daemon::drivers::close;
 use crate::daemon::job::{Ending, Job};
@@ -41,8 +41,10 @@ pub async fn give(job: Job, Reply { guard, keys, text }: Reply, _keyboard: Guard
     Ok(ending(observer.write_aside(&job, text, guard.clone()).await && has_moved_on(&mut observer, &guard).await))
 }
 
-async fn has_moved_on(observer: &mut Observer, dialog: &protocol::Guard) -> bool {
-    let is_gone = |now: &Observer| now.recognised().is_none_or(|found| found.guard.text != dialog.text);
+async fn has_moved_on(observer: &mut Observer, before: &protocol::Guard) -> bool {
+    // A vendor may move its selection to the row before it closes the dialog.
+    let words = |guard: &protocol::Guard| guard.text.as_deref().map(dialog::letters);
+    let is_gone = |now: &Observer| now.recognised().is_none_or(|found| words(&found.guard) != words(before));
     let is_typed = |now: &Observer| now.recognised().is_none_or(|found| !found.rule.takes_text);
     observer.until(Instant::now() + REDRAW, |now| is_gone(now) && is_typed(now)).await
 }

@@ -1,6 +1,7 @@
 //! A prompt's way in: behind the turn before it, then through the gate, to be typed once.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -19,6 +20,8 @@ use crate::screen::keys::{Key, Keys};
 
 /// An unknown screen that keeps moving, as at a slow start, gets this many times the profile's patience.
 const MOVING_PATIENCE: u32 = 6;
+/// A frame that is half drawn can look like a draft, and the key that clears one may quit an idle agent.
+const DRAFT_SETTLING: Duration = Duration::from_millis(200);
 
 pub fn earlier(job: &Job, turn: &Turn) -> Result<Option<Handle>> {
     turn.after.as_deref().map_or(Ok(None), |after| job.daemon.operation(after))
@@ -47,7 +50,7 @@ fn dropped_after(earlier: &Handle) -> Option<Ending> {
 pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> Result<Option<Ending>> {
     let (profile, earlier) = (observer.profile.clone(), earlier(job, turn)?);
     let patience = profile.patience();
-    let mut may_clear = true;
+    let mut may_clear = !turn.launch;
     let error = loop {
         if observer.alive().is_none() {
             return ended_before_typing(job, turn, observer).await.map(Some);
@@ -68,8 +71,13 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
             },
             Some((State::Working, rule, _)) if turn.steers => submit.clone_from(&rule.steer),
             Some((State::Draft, ..)) if has_rival(job) => {}
-            // No caller has typed there, so this is a prompt of ours that the agent has handed back.
-            Some((State::Draft, rule, guard)) if may_clear && rule.clear.is_some() && !job.session()?.has_draft => {
+            // Where no caller has typed, this is a prompt of ours that the agent has handed back.
+            Some((State::Draft, rule, guard))
+                if may_clear
+                    && rule.clear.is_some()
+                    && !job.session()?.has_draft
+                    && observer.state_since.elapsed() > DRAFT_SETTLING =>
+            {
                 let keys = Input::Keys(rule.clear.clone().unwrap_or_default().0);
                 may_clear = !observer.write_aside(job, keys, guard.clone()).await;
             }
