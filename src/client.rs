@@ -13,7 +13,7 @@ use crate::api::args::Arguments;
 use crate::api::call::{Answer, Audience, Call, Caller, Request};
 use crate::api::tools::{self, Effect, Kind};
 use crate::api::{Receipt, Reply, Result, Status};
-use crate::config::VARIABLE_PREFIX;
+use crate::config::{DAEMON_VARIABLES, VARIABLE_PREFIX};
 use crate::frame::Connection;
 use crate::home::Home;
 use crate::os::{process, socket};
@@ -112,6 +112,7 @@ impl Client {
                     self.known.lock().expect("not poisoned").extend(terminals);
                     return Ok(result);
                 }
+                Answer::Exported(_) => return Err(std::io::ErrorKind::InvalidData.into()),
             }
         }
     }
@@ -134,7 +135,7 @@ impl Client {
             if let Some(connection) = self.try_connect()? {
                 return Ok(connection);
             }
-            let mut daemon = process::background_self(process::DAEMON)?;
+            let mut daemon = process::background_self(process::DAEMON, &DAEMON_VARIABLES)?;
             daemon.arg(self.home.root()).stdout(Stdio::piped());
             let complaint = daemon.spawn().context("cannot start the daemon")?.wait_with_output().await?.stdout;
             if !complaint.is_empty() {
@@ -142,6 +143,21 @@ impl Client {
             }
         }
         bail!("the daemon does not start; see {}", self.home.daemon_log().display())
+    }
+
+    /// Gives `write` every receipt, until it returns false.
+    pub async fn export(&self, mut write: impl FnMut(&Value) -> bool) -> Result<()> {
+        // An ordinary call first, which replaces a daemon that is out of date.
+        self.call("pty_list", Arguments::new()).await?;
+        let (mut connection, cut_short) = (self.connect().await?, "the daemon ended during the export");
+        connection.send(&Request::<Call>::Export).await.context(cut_short)?;
+        loop {
+            match connection.receive().await.context(cut_short)? {
+                Answer::Exported(Some(receipt)) if write(&receipt) => {}
+                Answer::Done { result: Err(error), .. } => return Err(error),
+                _ => return Ok(()),
+            }
+        }
     }
 
     /// Ends the daemon, and returns once it has gone. Says whether there was one.

@@ -9,6 +9,9 @@ use serde::Deserialize;
 use crate::api::{Code, Result};
 
 pub const VARIABLE_PREFIX: &str = "PTYARD_";
+/// These hold for no one call, so the daemon takes them from the front end that starts it.
+pub const DAEMON_VARIABLES: [&str; 2] = ["PTYARD_MAX_IDLE_SECONDS", "PTYARD_RETENTION_SECONDS"];
+const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +41,8 @@ pub struct Limits {
     pub max_log_bytes: NonZeroU64,
     pub max_wait_seconds: NonZeroU64,
     pub max_agent_depth: NonZeroU64,
+    pub max_idle_seconds: NonZeroU64,
+    pub retention_seconds: NonZeroU64,
 }
 
 impl Default for Limits {
@@ -49,12 +54,14 @@ impl Default for Limits {
             max_log_bytes: limit(256 << 20),
             max_wait_seconds: limit(3600),
             max_agent_depth: limit(3),
+            max_idle_seconds: limit(DAY),
+            retention_seconds: limit(30 * DAY),
         }
     }
 }
 
 impl Config {
-    /// The file's settings, with limits overridden by `PTYARD_MAX_*` variables.
+    /// The file's settings, with limits overridden by `PTYARD_*` variables.
     pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
         let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
         let Self { mut limits, output } = match std::fs::read_to_string(file) {
@@ -68,6 +75,8 @@ impl Config {
             ("PTYARD_MAX_LOG_BYTES", &mut limits.max_log_bytes),
             ("PTYARD_MAX_WAIT_SECONDS", &mut limits.max_wait_seconds),
             ("PTYARD_MAX_AGENT_DEPTH", &mut limits.max_agent_depth),
+            (DAEMON_VARIABLES[0], &mut limits.max_idle_seconds),
+            (DAEMON_VARIABLES[1], &mut limits.retention_seconds),
         ] {
             if let Some(value) = variables.get(name) {
                 let not_a_number = |_| invalid(format!("{name} must be a whole number above 0, not {value:?}."));

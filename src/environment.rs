@@ -121,7 +121,10 @@ impl WorkingFolder {
         match real {
             Ok(path) => Self { path, problem: None },
             Err(why) => Self {
-                problem: Some(format!("cwd {path:?} cannot be used: {why}. Pass an existing folder as cwd.")),
+                problem: Some(format!(
+                    "cwd \"{:.300}\" cannot be used: {why}. Pass an existing folder as cwd.",
+                    path.to_string_lossy()
+                )),
                 path: path.display().to_string(),
             },
         }

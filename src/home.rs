@@ -56,6 +56,10 @@ impl Home {
         self.state().join("daemon.log")
     }
 
+    pub fn reserve(&self) -> PathBuf {
+        self.state().join("reserve")
+    }
+
     pub fn receipts(&self) -> PathBuf {
         self.state().join("receipts")
     }

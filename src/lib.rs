@@ -9,6 +9,7 @@ mod api;
 mod cli;
 mod client;
 mod config;
+mod crash;
 mod daemon;
 mod environment;
 mod frame;

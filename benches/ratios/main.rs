@@ -5,6 +5,7 @@
 
 mod agents;
 mod bare;
+mod scale;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod terminals;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 12] = [
+    let groups: [(&str, fn()); 13] = [
         ("codex", agents::codex),
         ("grok", agents::grok),
         ("composer", agents::composer),
@@ -26,6 +27,7 @@ fn main() {
         ("read", terminals::read),
         ("input", terminals::input),
         ("memory", terminals::memory),
+        ("scale", scale::many_receipts),
         ("tools", terminals::tool_list),
     ];
     for (name, group) in groups {

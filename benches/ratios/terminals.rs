@@ -102,14 +102,13 @@ pub fn handshake() {
 /// A field of `/proc/PID/FILE`, summed over the daemon, the holders and the front end, in MB.
 fn megabytes(yard: &Yard, client: &Client, file: &str, field: &str) -> f64 {
     let pids = [yard.processes("daemon"), yard.processes("holder"), vec![client.server.id() as i32]].concat();
-    let kilobytes = |pid: &i32| {
-        let report = yard.read(format!("/proc/{pid}/{file}"));
-        report
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok())
-            .unwrap()
-    };
-    pids.iter().map(kilobytes).sum::<f64>() / 1000.0
+    pids.iter().map(|pid| megabytes_of(*pid, file, field)).sum()
+}
+
+pub fn megabytes_of(pid: i32, file: &str, field: &str) -> f64 {
+    let report = std::fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    report.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok()).unwrap()
+        / 1000.0
 }
 
 pub fn flood() {

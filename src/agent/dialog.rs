@@ -18,8 +18,8 @@ pub const APPROVE: &str = "approve";
 pub const DENY: &str = "deny";
 /// In a rule's `keys`, the way to the field for one's own answer.
 const TEXT: &str = "text";
-/// This much from the middle of a command is enough to know it by.
-const TELLING_LETTERS: usize = 200;
+/// This many from the middle of a command that is too tall to show are enough to know it by.
+const TELLING_ROWS: usize = 3;
 /// A row that stands for the rest of a command.
 static CUT_MARK: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\W*(…|\.\.\.)|…\s*$").expect("the pattern is valid"));
 
@@ -108,7 +108,7 @@ impl Dialog<'_> {
                 // The question itself may hold a numbered list.
                 let menu = rows.iter().rposition(|row| rows.first().is_some_and(|first| first.key == row.key));
                 let rows = rows.into_iter().skip(menu.unwrap_or(0)).filter(|row| Some(&row.key) != opens_text.as_ref());
-                actions.extend(rows.map(|row| (row.label, Action::Choose(Keys(vec![row.key])))));
+                actions.extend(rows.map(|row| (as_choice(row.label), Action::Choose(Keys(vec![row.key])))));
                 let named = self.rule.keys.iter().filter(|(name, _)| ![TEXT, DENY].contains(&name.as_str()));
                 actions.extend(named.map(|(name, keys)| (name.as_str(), Action::Choose(keys.clone()))));
             }
@@ -141,6 +141,10 @@ impl Dialog<'_> {
     }
 }
 
+fn as_choice(label: &str) -> &str {
+    if label.eq_ignore_ascii_case(DENY) { "the option deny" } else { label }
+}
+
 /// Text without the boxes and scroll bars around it.
 pub fn unframed(text: &str) -> String {
     let is_frame = |character: char| ('\u{2500}'..='\u{259f}').contains(&character);
@@ -169,10 +173,11 @@ pub fn command_shown<'a>(commands: &'a [String], dialog: &str) -> Option<&'a str
             let next = rows[first..].iter().find(|(row, _)| rest.strip_prefix(row).map(|after| rest = after).is_none());
             rest.len() < wanted.len() && (rest.is_empty() || next.is_some_and(|(_, is_cut)| *is_cut))
         };
-        // The top of a tall dialog is off the screen.
-        let top: String =
-            rows.iter().map(|(row, _)| row.as_str()).collect::<String>().chars().take(TELLING_LETTERS).collect();
-        (0..rows.len()).any(from_row) || (top.len() >= TELLING_LETTERS && wanted.contains(&top))
+        let is_part = |some: &[(String, bool)]| {
+            some.iter().all(|(row, _)| !row.is_empty())
+                && wanted.contains(&some.iter().map(|(row, _)| row.as_str()).collect::<String>())
+        };
+        (0..rows.len()).any(from_row) || rows.windows(TELLING_ROWS).any(is_part)
     };
     let mut shown: Vec<&String> = commands.iter().filter(is_shown).collect();
     shown.dedup();
@@ -228,6 +233,7 @@ mod tests {
         let commands = ["ls".to_owned(), "ls -l\t'a b'".to_owned(), "x".repeat(500) + "; end"];
         assert_eq!(command_shown(&commands, "Run this?\n$ ls -l 'a\n  b'\n1. Yes"), Some("ls -l\t'a b'"));
         assert_eq!(command_shown(&commands, "Run this?\n$ ls; make\n1. Yes"), None);
+        assert_eq!(command_shown(&commands, "↑ 9 more lines\n│ xx\n│ x;\n│ end"), Some(&*commands[2]));
         assert_eq!(command_shown(&commands, "ls\n$ ls -l 'a b'"), None);
         assert_eq!(
             command_shown(&commands, &format!("{0}\n{0}\n… 3 more lines", "x".repeat(110))),

@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::dialog;
-use super::gate::Rule;
+use super::gate::{Rule, State};
 use super::records::Format;
 use crate::api::args::Access;
 use crate::screen::keys::Keys;
@@ -67,6 +67,24 @@ impl Profile {
         Self { source, ..self }
     }
 
+    /// The way to the key at fault and why, if the profile could not work as it is written.
+    pub fn flaw(&self) -> Option<(Vec<Step<'static>>, &'static str)> {
+        let of_rule = |(index, rule): (usize, &Rule)| {
+            rule.flaw().map(|(key, flaw)| (vec![Step::Key("rule"), Step::Index(index), Step::Key(key)], flaw))
+        };
+        let of_setting =
+            |(key, setting): (&'static str, &Option<Setting>)| Some((vec![Step::Key(key)], setting.as_ref()?.flaw()?));
+        let never_idle = self.rules.iter().all(|rule| rule.state != State::Idle);
+        (self.rules.iter().enumerate().find_map(of_rule))
+            .or_else(|| {
+                [("model", &self.model), ("reasoning_effort", &self.reasoning_effort)].into_iter().find_map(of_setting)
+            })
+            .or_else(|| {
+                never_idle
+                    .then(|| (vec![Step::Key("rule")], "with no rule for the state \"idle\", no prompt could be typed"))
+            })
+    }
+
     pub fn patience(&self) -> Duration {
         Duration::from_millis(self.patience_ms)
     }
@@ -100,6 +118,22 @@ pub struct Setting {
     pub requires: Vec<String>,
     pub values: Option<Vec<String>>,
     pub default: Option<String>,
+}
+
+impl Setting {
+    fn flaw(&self) -> Option<&'static str> {
+        if self.default.as_ref().zip(self.values.as_ref()).is_some_and(|(default, values)| !values.contains(default)) {
+            return Some("its default is not one of its values");
+        }
+        (self.args.is_empty() && self.env.is_empty() && self.files.is_empty())
+            .then_some("it needs args, env or files to have any effect")
+    }
+}
+
+/// One step on the way to a value in a profile.
+pub enum Step<'a> {
+    Key(&'a str),
+    Index(usize),
 }
 
 #[derive(Deserialize)]
@@ -156,6 +190,8 @@ pub struct Refusal {
 pub struct Signs {
     noise: Vec<Pattern>,
     pub retrying: Option<Pattern>,
+    /// The sign that an earlier conversation has been loaded.
+    pub resumed: Option<Pattern>,
     /// By the kind of work.
     background: BTreeMap<String, Pattern>,
     /// Without a record, the only sign of a turn that failed.
@@ -203,17 +239,24 @@ impl Pattern {
     }
 }
 
+const TEMPLATE_NAMES: [&str; 7] =
+    ["conversation", "cwd", "env", "exists", "model", "reasoning_effort", "session_folder"];
+
 /// Jinja text. Values are inserted as they are, and never evaluated.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct Template(String);
 
 impl TryFrom<String> for Template {
-    type Error = minijinja::Error;
+    type Error = String;
 
     fn try_from(source: String) -> Result<Self, Self::Error> {
-        minijinja::Environment::empty().template_from_str(&source)?;
-        Ok(Self(source))
+        let engine = minijinja::Environment::empty();
+        let used = engine.template_from_str(&source).map_err(|error| error.to_string())?.undeclared_variables(false);
+        match used.iter().find(|name| !TEMPLATE_NAMES.contains(&name.as_str())) {
+            Some(name) => Err(format!("unknown name `{name}`, expected one of {}", TEMPLATE_NAMES.join(", "))),
+            None => Ok(Self(source)),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
-use super::profile::Profile;
+use super::profile::{Profile, Step};
 use crate::api::{self, Code};
 
 const BUILT_IN: [(&str, &str); 6] = [
@@ -88,10 +88,8 @@ impl Sources {
             });
             locate(&files, &steps.collect::<Vec<_>>(), error.inner().message())
         })?;
-        match profile.rules.iter().enumerate().find_map(|(index, rule)| Some((index, rule.flaw()?))) {
-            Some((index, (key, flaw))) => {
-                Err(locate(&files, &[Step::Key("rule"), Step::Index(index), Step::Key(key)], flaw))
-            }
+        match profile.flaw() {
+            Some((steps, flaw)) => Err(locate(&files, &steps, flaw)),
             None => Ok(profile.with_source(source)),
         }
     }
@@ -100,12 +98,6 @@ impl Sources {
 struct File<'a> {
     path: &'a str,
     text: &'a str,
-}
-
-/// One step on the way to a value.
-enum Step<'a> {
-    Key(&'a str),
-    Index(usize),
 }
 
 /// The problem with the value at `steps`, after its key and the first of the `files` that sets it, with the line.
@@ -208,6 +200,15 @@ pub mod tests {
     #[test]
     fn a_mistake_is_located_in_the_file_that_makes_it() {
         for (text, expected) in [
+            (
+                "extends = 'codex'\nlaunch.args = ['{{ modle }}']",
+                "base.toml, line 2, key `launch.args`: unknown name `modle`",
+            ),
+            (
+                "extends = 'codex'\nreasoning_effort.default = 'lwo'",
+                "base.toml, line 2, key `reasoning_effort`: its default",
+            ),
+            ("extends = 'codex'\nrule = []", "base.toml, line 2, key `rule`: with no rule"),
             ("extends = 'nobody'", "base.toml, line 1, key `extends`: there is no launcher"),
             ("extends = 'codex'\n\n[prompt]\nsubmit = 'Entr'", "base.toml, line 4, key `prompt.submit`: unknown key"),
             (

@@ -15,6 +15,8 @@ use super::{Reply, Result};
 #[derive(Serialize, Deserialize)]
 pub enum Request<C = Box<Call>> {
     Call(C),
+    /// Answered by [`Answer::Exported`]s.
+    Export,
     /// Ends the daemon, which answers by closing the connection.
     Stop,
 }
@@ -90,6 +92,8 @@ impl Environment {
 pub enum Answer {
     /// The call joined this earlier operation; repeat it under that id. Another answer follows.
     Joined(String),
+    /// A receipt, or the end of them.
+    Exported(Option<serde_json::Value>),
     Done {
         result: Result<Reply>,
         /// The terminal behind each session name in the reply.

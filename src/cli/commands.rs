@@ -28,6 +28,7 @@ pub fn command() -> Command {
         .arg(json)
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
         .subcommands([&tools::LAUNCH].into_iter().chain(&tools::FIXED).map(subcommand))
+        .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
         .subcommand(super::launchers::command())
         .subcommand(
             Command::new("stop")

@@ -5,6 +5,7 @@ mod launchers;
 mod report;
 
 use std::ffi::OsString;
+use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::ArgMatches;
@@ -43,6 +44,7 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
         match tools::FIXED.iter().chain([&tools::LAUNCH]).find(|tool| tool.subcommand == subcommand) {
             Some(tool) => call(&client(), tool, matches, report).await,
             None if subcommand == "launchers" => launchers::run(&home, matches, report).await,
+            None if subcommand == "export" => export(&client()).await,
             None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,
             None => {
                 Ok(crate::mcp::serve(home.clone()).await.map_or_else(report::server_failure, |()| ExitCode::SUCCESS))
@@ -61,6 +63,21 @@ async fn call(client: &Client, tool: &Tool, matches: &ArgMatches, report: Report
         _ => tool.name.into(),
     };
     Ok(report.reply(tool.kind, &client.call(&name, arguments).await?))
+}
+
+async fn export(client: &Client) -> Result<ExitCode> {
+    let (mut out, mut written) = (BufWriter::new(std::io::stdout()), Ok(()));
+    let write = |receipt: &serde_json::Value| {
+        written = writeln!(out, "{receipt}");
+        written.is_ok()
+    };
+    client.export(write).await?;
+    match written.and_then(|()| out.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Code::Storage.error(format!("The export is incomplete: {error}. Send it somewhere with room.")))
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 async fn stop(client: &Client, all: bool, report: Report) -> Result<ExitCode> {

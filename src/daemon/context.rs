@@ -86,13 +86,14 @@ impl Context {
         locked(&self.terminals).push((name.into(), terminal));
     }
 
-    pub fn check_input_size(&self, bytes: usize) -> Result<()> {
+    /// Whether new work, with this much input, may be accepted.
+    pub fn admit(&self, bytes: usize) -> Result<()> {
         let limit = self.limits()?.max_input_bytes;
         if bytes as u64 > limit.get() {
             return Err(Code::TooLarge.error(format!(
                 "The input is {bytes} bytes and the limit is {limit}. Put it in a file and send the path."
             )));
         }
-        Ok(())
+        self.daemon.space.check(&self.daemon.home)
     }
 }

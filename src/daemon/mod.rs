@@ -11,7 +11,9 @@
 
 mod context;
 mod drivers;
+mod export;
 mod file_watch;
+mod housekeeping;
 mod job;
 mod locks;
 mod present;
@@ -19,6 +21,7 @@ mod prompts;
 mod retries;
 mod server;
 mod sessions;
+mod space;
 mod tools;
 mod wait;
 
@@ -32,6 +35,7 @@ use uuid::Uuid;
 use crate::agent::preflight::Preflight;
 use crate::agent::profile::Profile;
 use crate::agent::registry::{Registry, Sources};
+use crate::crash;
 use crate::holder::Link;
 use crate::home::Home;
 use crate::receipts::{Batch, Session, Store};
@@ -47,6 +51,7 @@ struct Daemon {
     registry: Mutex<Option<Arc<Registry>>>,
     preflight: Preflight,
     files: file_watch::FileWatcher,
+    space: space::Space,
     /// sled is unusable after one error, so the daemon then exits and its successor reopens it.
     store_failed: watch::Sender<bool>,
 }
@@ -57,7 +62,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Daemon {
-    fn new(home: Home, store: Store) -> Self {
+    fn new(home: Home, store: Store, space: space::Space) -> Self {
         Self {
             home,
             store,
@@ -67,14 +72,18 @@ impl Daemon {
             registry: Mutex::default(),
             preflight: Preflight::default(),
             files: file_watch::FileWatcher::default(),
+            space,
             store_failed: watch::Sender::new(false),
         }
     }
 
     /// Stores changes so that they outlast a power cut.
     async fn commit(&self, batch: Batch) -> Result<()> {
+        crash::point("daemon: about to commit");
         self.check_store(|store| store.apply(batch))?;
-        self.persist(true).await
+        self.persist(true).await?;
+        crash::point("daemon: committed");
+        Ok(())
     }
 
     /// Writes out what has been applied: far enough to outlast this process, or if `durably` a power cut.

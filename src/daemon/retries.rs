@@ -71,6 +71,9 @@ pub async fn claim(cx: &Context, id: Option<&str>, request: &impl Serialize, joi
             return Ok(Claim::Repeat(Admitted { id, handle, repeat: Some(Repeat::Named) }));
         }
     }
+    if let Some(tombstone) = daemon.store.expired(&id)?.filter(|old| old.status != Status::NotDelivered) {
+        return Err(Code::Conflict.error(format!("{tombstone} It was not run again. To run it, choose a new id.")));
+    }
     if inferable {
         locks.push(daemon.locks.take(Lock::Request(request.clone())).await);
         if let Some(earlier) = daemon.store.unreported(&request)?
@@ -133,6 +136,7 @@ impl Ticket {
         // Registered first, so that nobody finds the intent in the store without its job.
         let job = Job::register(cx.daemon.clone(), operation);
         cx.daemon.commit(batch).await?;
+        cx.daemon.store.witness(&self.id);
         job.publish(Status::Queued, None, 0);
         Ok(job)
     }

@@ -7,23 +7,28 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::Instant;
 
 use super::context::{Context, Presence};
-use super::{Daemon, drivers, locked, tools};
+use super::space::Space;
+use super::{Daemon, drivers, export, housekeeping, locked, tools};
 use crate::api::Code;
 use crate::api::call::{Answer, Call, Request};
 use crate::config::Config;
+use crate::crash;
 use crate::frame::Connection;
 use crate::home::Home;
 use crate::os::{process, socket};
 use crate::receipts::Store;
 
-/// Terminals need no daemon, so it leaves after this long without a call or an unfinished operation.
+/// It leaves after this long without a call, if it has no operation and no session to look after.
 const IDLE_EXIT: Duration = Duration::from_secs(600);
 /// How long a rival may hold the lock without serving.
 const START_PATIENCE: Duration = Duration::from_secs(20);
+/// A rival that has had no socket for this long may have lost it.
+const NUDGE_AFTER: Duration = Duration::from_millis(50);
 /// Time for the reply that reports a store error to go out.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 
@@ -41,6 +46,9 @@ fn serve(home: Home) -> Result<()> {
     home.secure()?;
     let Some(lock) = win_start(&home)? else { return Ok(()) };
     crate::logging::to_file(home.daemon_log());
+    // Opening the store takes room, so a full disk must give up the reserve first. Calls find out for themselves.
+    let space = Space::default();
+    let _ = space.check(&home);
     let store = Store::open(&home.receipts())?;
     let path = home.daemon_socket();
     // Only the lock's holder may do this: a socket that looks stale to anyone else could be a new daemon's.
@@ -51,11 +59,12 @@ fn serve(home: Home) -> Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let daemon = Arc::new(Daemon::new(home, store.clone()));
+        let daemon = Arc::new(Daemon::new(home, store.clone(), space));
         drivers::recover(&daemon)?;
         process::close_stdout()?;
         tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "serving");
-        accept(daemon, UnixListener::from_std(listener)?).await;
+        tokio::spawn(housekeeping::run(Arc::downgrade(&daemon), daemon.home.config()));
+        accept(daemon, UnixListener::from_std(listener)?).await?;
         // Only what replies have just reported can be unwritten.
         store.flush()
     })?;
@@ -79,13 +88,18 @@ fn win_start(home: &Home) -> Result<Option<File>> {
             Err(TryLockError::WouldBlock) if began.elapsed() > START_PATIENCE => {
                 bail!("another daemon holds {} but does not answer", path.display())
             }
+            Err(TryLockError::WouldBlock) if began.elapsed() > NUDGE_AFTER && !home.daemon_socket().exists() => {
+                process::nudge(process::DAEMON, home.root());
+                std::thread::sleep(NUDGE_AFTER);
+            }
             // The rival is either about to listen or about to exit, and neither is an event that we can wait on.
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
         }
     }
 }
 
-async fn accept(daemon: Arc<Daemon>, listener: UnixListener) {
+async fn accept(daemon: Arc<Daemon>, mut listener: UnixListener) -> Result<()> {
+    let mut nudges = signal(SignalKind::child())?;
     let stop = Arc::new(Notify::new());
     let mut store_failed = daemon.store_failed.subscribe();
     loop {
@@ -98,19 +112,31 @@ async fn accept(daemon: Arc<Daemon>, listener: UnixListener) {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
             },
-            () = stop.notified() => return,
-            _ = store_failed.changed() => return tokio::time::sleep(LAST_WORDS).await,
+            _ = nudges.recv() => if let Some(anew) = socket::bind_if_deleted(&daemon.home.daemon_socket()) {
+                listener = UnixListener::from_std(anew)?;
+            },
+            () = stop.notified() => return Ok(()),
+            _ = store_failed.changed() => {
+                tokio::time::sleep(LAST_WORDS).await;
+                return Ok(());
+            }
             // Every call and every job has a reference.
-            () = tokio::time::sleep(IDLE_EXIT) => if Arc::strong_count(&daemon) == 1 { return },
+            () = tokio::time::sleep(IDLE_EXIT) => if Arc::strong_count(&daemon) == 1 && daemon.store.count_unclosed() == 0 { return Ok(()) },
         }
     }
 }
 
 async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<Notify>) {
+    // The front end then starts a daemon from the new binary, as it would after a crash.
+    let is_superseded = connection.peer_pid().is_some_and(process::is_superseded_by);
     loop {
         let (request, Some(daemon)) = (connection.receive::<Request>().await, daemon.upgrade()) else { return };
-        let answer = match request {
+        let answer = match request.map(|request| if is_superseded { Request::Stop } else { request }) {
             Ok(Request::Call(call)) => answer(daemon.clone(), *call, &mut connection).await,
+            Ok(Request::Export) => match export::send_all(&daemon, &mut connection).await {
+                Ok(()) => continue,
+                Err(error) => Answer::Done { result: Err(error.into()), terminals: Vec::new() },
+            },
             Ok(Request::Stop) => {
                 stop.notify_one();
                 // The connection closes with the process, which tells the caller that it has gone.
@@ -122,14 +148,17 @@ async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<No
             }
             Err(_) => return,
         };
+        crash::point("daemon: about to reply");
         // A caller that has gone can fetch the receipt later.
         let _ = connection.send(&answer).await;
+        crash::point("daemon: replied");
         // What the reply has reported need not hold it up. A failure here ends the daemon.
         let _ = daemon.persist(false).await;
     }
 }
 
 async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection) -> Answer {
+    crash::point("daemon: call received");
     let arguments = std::mem::take(&mut call.arguments);
     let (present, presence) = watch::channel(());
     let (joined, mut joins) = mpsc::unbounded_channel();

@@ -133,7 +133,7 @@ pub async fn reserve_name(cx: &Context, ticket: &Ticket, requested: Option<&str>
             return rejoin(cx, ticket, &earlier).await.map(Naming::Rejoined);
         }
         // Its program has exited. Without its name, nobody could end what that left behind.
-        let _unreported = super::drivers::close::end_terminal(daemon, earlier.terminal, None).await;
+        super::drivers::close::end_terminal(daemon, earlier.terminal, None).await;
         let mut batch = Batch::default();
         batch.close_session(&Session {
             closed_at: Some(jiff::Timestamp::now()),

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use super::protocol::{Action, Refusal, Request, Response, Restart, Start, Status, Write};
 use crate::api::call::Environment;
+use crate::crash;
 use crate::frame::Connection;
 use crate::home::Folder;
 use crate::os::{process, socket};
@@ -20,8 +21,9 @@ pub async fn spawn(folder: &Folder, start: &Start) -> Result<Result<(), String>>
     // Listening before the holder exists leaves no moment at which a live one seems gone.
     let listener = socket::bind(&folder.socket()).context("cannot create the terminal's socket")?;
     let mut connection = Connection::new(socket::connect(&folder.socket())?)?;
-    let spawned = process::background_self(process::HOLDER)?.arg(&folder.0).stdin(OwnedFd::from(listener)).spawn();
+    let spawned = process::background_self(process::HOLDER, &[])?.arg(&folder.0).stdin(OwnedFd::from(listener)).spawn();
     let mut parent = spawned.context("cannot start the terminal's holder")?;
+    crash::point("daemon: holder spawned");
     connection.send(start).await?;
     let started = connection.receive().await.context("the terminal's holder ended at once")?;
     parent.wait().await?;
@@ -32,7 +34,7 @@ pub async fn spawn(folder: &Folder, start: &Start) -> Result<Result<(), String>>
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Gone {
     NeverStarted,
-    /// It was killed, or the machine restarted.
+    /// It was killed, the machine restarted, or its files have been deleted.
     Lost,
 }
 
@@ -77,7 +79,9 @@ impl Link {
 
     pub async fn write(&mut self, write: Write) -> Result<(Status, Option<Refusal>), Gone> {
         let operation = write.operation.clone();
+        crash::point("daemon: about to write");
         let Response { status, refusal, .. } = self.ask(Action::Write(write)).await?;
+        crash::point("daemon: written");
         let unheard = status.note(&operation).is_none().then_some(Refusal::Exited);
         Ok((status, refusal.or(unheard)))
     }
@@ -91,6 +95,10 @@ impl Link {
         self.ask(Action::Environment).await.ok()?.environment
     }
 
+    pub async fn count_processes(&mut self) -> usize {
+        self.ask(Action::CountProcesses).await.ok().and_then(|response| response.processes).unwrap_or(0)
+    }
+
     pub async fn close(&mut self, signal: Option<i32>) -> Result<Status, Gone> {
         Ok(self.ask(Action::Close { signal }).await?.status)
     }
@@ -102,6 +110,11 @@ impl Link {
         loop {
             match self.exchange(&request).await {
                 Ok(response) => return Ok(response),
+                Err(error)
+                    if error.kind() == io::ErrorKind::NotFound && process::nudge(process::HOLDER, &self.folder.0) =>
+                {
+                    tokio::time::sleep(RETRY).await;
+                }
                 Err(error) if socket::nobody_listens(&error) => return self.last_status(),
                 Err(error) if failures > 0 => {
                     tracing::debug!(%error, folder = %self.folder.0.display(), "cannot reach a holder");
@@ -135,9 +148,10 @@ impl Link {
         let saved =
             std::fs::read(self.folder.last_status()).ok().and_then(|json| serde_json::from_slice::<Status>(&json).ok());
         match saved.filter(|status| status.exit_code.is_some()) {
-            Some(status) => Ok(Response { status, refusal: None, environment: None }),
-            None if self.folder.output().exists() => Err(Gone::Lost),
-            None => Err(Gone::NeverStarted),
+            Some(status) => Ok(Response { status, ..Response::default() }),
+            // A folder that has been deleted proves nothing.
+            None if self.folder.0.exists() && !self.folder.output().exists() => Err(Gone::NeverStarted),
+            None => Err(Gone::Lost),
         }
     }
 }

@@ -13,4 +13,5 @@ mod typist;
 
 pub use link::{Gone, Link, spawn};
 pub use server::run;
+pub use teardown::{end_strays, strays};
 pub use trial::trial;

@@ -4,6 +4,7 @@
 //! default, and a new action is sent only to holders whose `version` has it.
 
 use std::ffi::OsString;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +69,7 @@ pub enum Action {
     Restart(Restart),
     /// Answered with the variables that an agent was started with, which are kept nowhere else.
     Environment,
+    CountProcesses,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,13 +134,15 @@ impl Guard {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Response {
     pub status: Status,
     /// Why a write typed nothing.
     pub refusal: Option<Refusal>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub environment: Option<Environment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processes: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,7 +150,7 @@ pub enum Refusal {
     /// The terminal is no longer as expected.
     Changed,
     Exited,
-    /// The tty is in line mode, and would silently cut a line this long.
+    /// The tty is in line mode, and would silently cut a line this long; or an agent would get a prompt in pieces.
     LineTooLong,
 }
 
@@ -168,11 +172,27 @@ pub struct Status {
     pub exit_code: Option<i32>,
     /// Whether a close is what ended it.
     pub closed: bool,
+    /// Output that a full disk has kept out of the log.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lost: Vec<Range<u64>>,
+    /// Whether the holder has no process left to look after. It outlives its program for those that remain.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_last: bool,
     /// Processes that outlived a close.
     pub survivors: Vec<i32>,
 }
 
 impl Status {
+    /// With the `survivors`, if the processes are gone.
+    pub fn finished(self, survivors: Option<&[i32]>) -> Self {
+        Self { is_last: survivors.is_some(), survivors: survivors.unwrap_or_default().into(), ..self }
+    }
+
+    pub fn lost_within(&self, span: &Range<u64>) -> Option<u64> {
+        let overlap = |lost: &Range<u64>| lost.end.min(span.end).saturating_sub(lost.start.max(span.start));
+        Some(self.lost.iter().map(overlap).sum()).filter(|bytes| *bytes > 0)
+    }
+
     pub fn note(&self, operation: &str) -> Option<&Note> {
         self.notes.iter().find(|note| note.operation == operation)
     }

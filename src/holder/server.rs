@@ -9,9 +9,10 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::protocol::{Action, Expect, Refusal, Request, Response, Start, Status};
+use super::protocol::{Action, Expect, Refusal, Request, Response, Start};
 use super::teardown::{self, Teardown};
 use super::terminal::Terminal;
+use crate::crash;
 use crate::frame::{self, Inbox};
 use crate::home::Folder;
 use crate::os::{process, socket};
@@ -83,13 +84,20 @@ impl Client {
         }
     }
 
-    fn answer(&mut self, request: &Request, terminal: &mut Terminal, refusal: Option<Refusal>, survivors: &[i32]) {
+    fn answer(
+        &mut self,
+        request: &Request,
+        terminal: &mut Terminal,
+        refusal: Option<Refusal>,
+        survivors: Option<&[i32]>,
+    ) {
         self.due = None;
         let status = terminal
             .status(|operation| request.all_notes || request.note.as_deref() == Some(operation), request.screen);
-        let status = Status { survivors: survivors.into(), ..status };
+        let status = status.finished(survivors);
         let environment = terminal.environment().filter(|_| matches!(request.action, Action::Environment)).cloned();
-        self.outbox.extend(frame::encode(&Response { status, refusal, environment }));
+        let processes = matches!(request.action, Action::CountProcesses).then(|| process::descendants().len());
+        self.outbox.extend(frame::encode(&Response { status, refusal, environment, processes }));
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -125,13 +133,17 @@ impl Holder {
             if child_exit {
                 // Ends with `WouldBlock` once the notifications are drained.
                 let _ = io::copy(&mut self.child_exits, &mut io::sink());
+                if let Some(listener) = socket::bind_if_deleted(&self.folder.socket()) {
+                    self.listener = listener;
+                }
             }
             let mut survivors = self.teardown.as_mut().and_then(Teardown::advance);
             if survivors.is_some() && self.terminal.finish_restart()? {
                 (self.teardown, survivors) = (None, None);
             }
             if (child_exit || survivors.is_some()) && self.terminal.reap()? {
-                self.save_last_status(&[]);
+                crash::point("holder: program reaped");
+                self.save_last_status(None);
             }
             while connection && let Ok((stream, _)) = self.listener.accept() {
                 self.clients
@@ -145,13 +157,19 @@ impl Holder {
                 self.terminal.probe()?;
                 self.last_probe = Instant::now();
             }
-            let deserted = || child_exit && self.terminal.has_exited() && process::descendants().is_empty();
+            let deserted =
+                || (child_exit || request) && self.terminal.has_exited() && process::descendants().is_empty();
             // A zombie leader counts as gone before it can be reaped; its exit code is still to come.
             let survivors = survivors.filter(|alive| self.terminal.has_exited() || !alive.is_empty());
             if let Some(survivors) = survivors.or_else(|| deserted().then(Vec::new)) {
-                self.save_last_status(&survivors);
-                self.answer_parked(Some(&survivors));
-                return Ok(());
+                // With a full disk only this process knows the outcome, so it stays until a later request can save that.
+                if self.save_last_status(Some(&survivors)) {
+                    self.answer_parked(Some(&survivors));
+                    return Ok(());
+                }
+                if self.teardown.take().is_some() {
+                    self.answer_parked(Some(&survivors));
+                }
             }
             self.answer_parked(None);
         }
@@ -204,7 +222,7 @@ impl Holder {
 
     fn take_request(&mut self, client: &mut Client, mut request: Request) -> Result<()> {
         if let Some(earlier) = client.parked.take() {
-            client.answer(&earlier, &mut self.terminal, None, &[]);
+            client.answer(&earlier, &mut self.terminal, None, None);
         }
         match std::mem::replace(&mut request.action, Action::Look) {
             Action::Write(write) => {
@@ -215,13 +233,13 @@ impl Holder {
                         client.due = Some(Instant::now() + QUICK_COMMAND);
                     }
                     refusal => {
-                        client.answer(&request, &mut self.terminal, refusal, &[]);
+                        client.answer(&request, &mut self.terminal, refusal, None);
                         return Ok(());
                     }
                 }
             }
             Action::Look => self.terminal.catch_up()?,
-            action @ (Action::Watch { .. } | Action::Environment) => request.action = action,
+            action @ (Action::Watch { .. } | Action::Environment | Action::CountProcesses) => request.action = action,
             Action::Restart(restart) => {
                 if self.teardown.is_none() && self.terminal.begin_restart(restart) {
                     self.teardown = Some(Teardown::begin(None, Signal::TERM));
@@ -230,8 +248,8 @@ impl Holder {
             action @ Action::Close { signal } => {
                 request.action = action;
                 if self.teardown.is_none() || self.terminal.cancel_restart() {
-                    let signal = signal.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
-                    self.teardown = Some(Teardown::begin(self.terminal.begin_close()?, signal));
+                    self.teardown = Some(Teardown::begin(self.terminal.begin_close()?, teardown::first_signal(signal)));
+                    crash::point("holder: close begun");
                 }
             }
         }
@@ -239,7 +257,7 @@ impl Holder {
         Ok(())
     }
 
-    /// Answers the requests that are ready; all of them, with the `survivors`, if the holder is about to exit.
+    /// Answers the requests that are ready; all of them, with the `survivors`, once the processes are gone.
     fn answer_parked(&mut self, survivors: Option<&[i32]>) {
         let terminal = &mut self.terminal;
         let ready = |request: &Request, terminal: &Terminal| match request.action {
@@ -252,18 +270,18 @@ impl Holder {
         self.clients.retain_mut(|client| {
             let is_due = client.due.is_some_and(|due| due <= Instant::now());
             if let Some(request) = client.parked.take_if(|request| is_due || ready(request, terminal)) {
-                client.answer(&request, terminal, None, survivors.unwrap_or_default());
+                client.answer(&request, terminal, None, survivors);
             }
             client.flush().is_ok()
         });
     }
 
-    /// Lets a daemon that is down just now learn the outcome later.
-    fn save_last_status(&mut self, survivors: &[i32]) {
-        let status = Status { survivors: survivors.into(), ..self.terminal.status(|_| true, true) };
+    /// Lets a daemon that is down just now learn the outcome later. Returns whether there is no more to do for that.
+    fn save_last_status(&mut self, survivors: Option<&[i32]>) -> bool {
+        let status = self.terminal.status(|_| true, true).finished(survivors);
         let (path, draft) = (self.folder.last_status(), self.folder.last_status().with_extension("new"));
-        if let Err(error) = std::fs::write(&draft, frame::encode(&status)).and_then(|()| std::fs::rename(draft, path)) {
-            tracing::error!(%error, "cannot save the last status");
-        }
+        let saved = std::fs::write(&draft, frame::encode(&status)).and_then(|()| std::fs::rename(draft, path));
+        saved.inspect_err(|error| tracing::error!(%error, "cannot save the last status")).is_ok()
+            || !self.folder.0.exists()
     }
 }

@@ -4,23 +4,25 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use rustix::fs::Mode;
-use rustix::process::Pid;
+use rustix::process::{Pid, Signal};
 
 /// The hidden subcommands under which this binary runs in the background.
 pub const DAEMON: &str = "__daemon";
 pub const HOLDER: &str = "__holder";
+const DIAGNOSTIC_VARIABLES: [&str; 2] = ["PTYARD_LOG", crate::crash::VARIABLE];
 
-/// A command that runs this very binary, even if its file has been replaced since.
-pub fn background_self(role: &str) -> io::Result<tokio::process::Command> {
+/// A command that runs this very binary, even if its file has been replaced since, with only these of our variables.
+pub fn background_self(role: &str, variables: &[&str]) -> io::Result<tokio::process::Command> {
     let binary = if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
     let mut command = tokio::process::Command::new(binary);
     // No caller's secrets or working folder should live on in a process that outlasts the caller.
     command.arg0("ptyard").arg(role).env_clear().current_dir("/");
-    command.envs(std::env::var_os("PTYARD_LOG").map(|level| ("PTYARD_LOG", level)));
+    command
+        .envs(variables.iter().chain(&DIAGNOSTIC_VARIABLES).filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command)
 }
@@ -79,8 +81,24 @@ pub struct Descendant {
 /// Our live descendants, parents first. Daemons and holders are left out with
 /// their own: a nested agent may have started the daemon that everyone now uses.
 pub fn descendants() -> Vec<Descendant> {
+    families(children(&threads(rustix::process::getpid())))
+}
+
+/// The processes that were started with this `NAME=VALUE`, and their descendants. Some may be listed twice.
+pub fn marked_with(variable: &str) -> Vec<Descendant> {
+    let is_marked = |pid: &Pid| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
+    };
+    families(all().filter(is_marked).collect())
+}
+
+fn all() -> impl Iterator<Item = Pid> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| parse_pid(entry.file_name().to_str()?))
+}
+
+fn families(mut pending: Vec<Pid>) -> Vec<Descendant> {
     let mut found = Vec::new();
-    let mut pending = children(&threads(rustix::process::getpid()));
     while let Some(pid) = pending.pop() {
         // A process can vanish between any two of these reads.
         let Some(Stat { is_zombie, group, .. }) = Stat::of(pid) else { continue };
@@ -98,6 +116,31 @@ pub fn descendants() -> Vec<Descendant> {
 pub fn enclosing_holder(pid: i32) -> Option<PathBuf> {
     let ancestors = std::iter::successors(Pid::from_raw(pid), |pid| Stat::of(*pid)?.parent);
     ancestors.filter_map(background_role).find(|(role, _)| *role == HOLDER).map(|(_, folder)| folder)
+}
+
+/// Makes the background process for `folder` see to its socket, with a signal that it handles anyway and that could
+/// harm no other. Returns whether there is one.
+pub fn nudge(role: &str, folder: &Path) -> bool {
+    let Ok(folder) = folder.canonicalize() else { return false };
+    let serves = |(its_role, its_folder): (&str, PathBuf)| {
+        its_role == role && its_folder.canonicalize().is_ok_and(|its| its == folder)
+    };
+    let others = all().filter(|pid| *pid != rustix::process::getpid() && background_role(*pid).is_some_and(serves));
+    others.filter(|pid| rustix::process::kill_process(*pid, Signal::CHILD).is_ok()).count() > 0
+}
+
+/// Whether our binary has been replaced, and the process `pid` runs one that has not.
+pub fn is_superseded_by(pid: i32) -> bool {
+    let is_replaced = |process: &str| {
+        let binary = fs::read_link(format!("/proc/{process}/exe")).ok()?;
+        Some(binary.as_os_str().as_bytes().ends_with(b" (deleted)"))
+    };
+    is_replaced("self") == Some(true) && is_replaced(&pid.to_string()) == Some(false)
+}
+
+/// Differs after each restart of the machine.
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 struct Stat {

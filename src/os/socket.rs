@@ -15,6 +15,12 @@ pub fn bind(path: &Path) -> io::Result<UnixListener> {
     with_short_address(path, |address| UnixListener::bind(address))
 }
 
+/// A non-blocking listener in place of one whose file has been deleted. `None` if it has not.
+pub fn bind_if_deleted(path: &Path) -> Option<UnixListener> {
+    let listener = bind(Some(path).filter(|path| !path.exists())?).ok()?;
+    listener.set_nonblocking(true).ok().map(|()| listener)
+}
+
 /// Never blocks: a listener whose queue is full gives `WouldBlock`.
 pub fn connect(path: &Path) -> io::Result<UnixStream> {
     let stream = UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);

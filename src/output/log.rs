@@ -14,10 +14,16 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use crate::os::file;
+
 /// Finding a line scans about this much.
 const CHECKPOINT_SPACING: u64 = 16 << 10;
 /// A full log loses one part in this many at a time.
 const SEGMENTS: u64 = 16;
+/// Output stops short of a full disk, so that there is room for its receipt.
+pub const MIN_FREE: u64 = 8 << 20;
+/// Further losses are reported as one, with what lies between them.
+const MAX_LOSSES: usize = 16;
 const MAX_OVERTAKINGS: usize = 100;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +55,7 @@ pub struct Writer {
     raw: File,
     last_checkpoint: u64,
     end: Checkpoint,
+    lost: Vec<Range<u64>>,
 }
 
 impl Writer {
@@ -63,18 +70,35 @@ impl Writer {
             raw,
             last_checkpoint: 0,
             end,
+            lost: Vec::new(),
         })
     }
 
-    /// Offsets advance even if the write fails, so output after a full disk lands where marks expect it.
-    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let mut result = Ok(());
+    /// Never fails: with a full disk, the program must still not be left blocked on its output.
+    /// Offsets advance all the same, so that later output lands where marks expect it.
+    pub fn append(&mut self, bytes: &[u8]) {
         for piece in bytes.chunks(CHECKPOINT_SPACING.min(self.segment_bytes) as usize) {
-            result = result.and(self.write(piece));
-            self.end.offset += piece.len() as u64;
-            self.end.newlines += newlines(piece);
+            let span = self.end.offset..self.end.offset + piece.len() as u64;
+            if let Err(error) = self.write(piece) {
+                self.note_loss(span.clone(), &error);
+            }
+            self.end = Checkpoint { offset: span.end, newlines: self.end.newlines + newlines(piece) };
         }
-        result
+    }
+
+    pub fn lost(&self) -> &[Range<u64>] {
+        &self.lost
+    }
+
+    fn note_loss(&mut self, span: Range<u64>, error: &io::Error) {
+        let is_full = self.lost.len() == MAX_LOSSES;
+        match self.lost.last_mut() {
+            Some(last) if last.end == span.start || is_full => last.end = span.end,
+            _ => {
+                tracing::error!(%error, "output is being lost");
+                self.lost.push(span);
+            }
+        }
     }
 
     fn start(&self) -> Checkpoint {
@@ -83,6 +107,9 @@ impl Writer {
 
     fn write(&mut self, piece: &[u8]) -> io::Result<()> {
         let Checkpoint { offset, newlines } = self.end;
+        if offset - self.last_checkpoint >= CHECKPOINT_SPACING && file::free_bytes(&self.folder) < MIN_FREE {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         if offset + piece.len() as u64 - self.start().offset > self.segment_bytes {
             self.rotate()?;
         } else if offset - self.last_checkpoint >= CHECKPOINT_SPACING {
@@ -227,7 +254,7 @@ pub mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("output");
         let mut writer = Writer::create(path.clone(), max_bytes).unwrap();
-        pieces.iter().for_each(|piece| writer.append(piece.as_ref()).unwrap());
+        pieces.iter().for_each(|piece| writer.append(piece.as_ref()));
         let log = Log::list(&path).unwrap();
         log.file(0).unwrap();
         log
@@ -238,10 +265,10 @@ pub mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("output");
         let mut writer = Writer::create(path.clone(), 16).unwrap();
-        writer.append(b"0123456789abcdef").unwrap();
+        writer.append(b"0123456789abcdef");
         let mut later = Some(b"XY");
         let read = Log::consult(&path, |log| {
-            later.take().map_or(Ok(()), |more| writer.append(more))?;
+            later.take().into_iter().for_each(|more| writer.append(more));
             log.read(log.span())
         });
         assert_eq!(read.unwrap(), b"23456789abcdefXY");

@@ -2,61 +2,35 @@
 //!
 //! Everything is in one tree, so that a [`Batch`] can be atomic. Keys start with their [`Table`].
 
+mod batch;
 mod large;
 mod records;
+mod witness;
 
 use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use serde::Serialize;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+pub use batch::Batch;
+use batch::Table;
 use large::LargeValues;
 pub use records::*;
+use witness::Witness;
+
+use crate::api::Receipt;
+use crate::crash;
 
 pub const FORMAT: u32 = 1;
 /// sled's default, which is part of its format.
 const SEGMENT_BYTES: u64 = 512 << 10;
+const DAMAGED: &str = "Its files are left in place. To go on with what is left of it, in which case forgotten operation ids can \
+                       run again, delete receipts.latest beside it; if it still does not open, move it away too";
 const CANNOT_WRITE: &str = "cannot write to the receipt store";
-
-#[derive(Clone, Copy)]
-enum Table {
-    /// Id to an [`Operation`] that is final.
-    Operations,
-    /// Id to one that is not. It outranks a final one, which can only be an earlier attempt.
-    Unfinished,
-    /// An id given to a call that rejoined a session, to the id that opened it.
-    Aliases,
-    /// Request hash to the latest operation whose end no reply has reported.
-    Unreported,
-    /// Terminal to [`Session`].
-    Sessions,
-    /// Session name to its latest terminal.
-    Names,
-    /// The terminals that have not been closed.
-    Unclosed,
-    /// An agent's conversation to the latest terminal that held it.
-    Conversations,
-}
-
-impl Table {
-    fn key(self, id: impl std::fmt::Display) -> Vec<u8> {
-        let prefix = match self {
-            Self::Operations => "operation",
-            Self::Unfinished => "unfinished",
-            Self::Aliases => "alias",
-            Self::Unreported => "unreported",
-            Self::Sessions => "session",
-            Self::Names => "name",
-            Self::Unclosed => "unclosed",
-            Self::Conversations => "conversation",
-        };
-        format!("{prefix}/{id}").into_bytes()
-    }
-}
 
 #[derive(Clone)]
 pub struct Store {
@@ -64,10 +38,16 @@ pub struct Store {
     /// sled's own flush does not survive a power cut; syncing its file does.
     file: Arc<File>,
     large: Arc<LargeValues>,
+    witness: Arc<Witness>,
     hash_key: [u8; 32],
 }
 
 fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
+    // A kill or a full disk can cut short the snapshot that sled writes as it opens. It would take the draft for the real one.
+    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    files
+        .filter(|file| file.extension().is_some_and(|extension| extension == "generating"))
+        .try_for_each(fs::remove_file)?;
     sled::Config::new()
         .path(folder)
         .flush_every_ms(None)
@@ -79,7 +59,9 @@ fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
 impl Store {
     pub fn open(folder: &Path) -> Result<Self> {
         let open = || {
+            let latest = Witness::testimony(folder);
             if !folder.exists() {
+                ensure!(latest.is_none(), "it is missing. {DAMAGED}");
                 create(folder)?;
             }
             let format: u32 = fs::read_to_string(folder.join("format"))?.trim().parse()?;
@@ -88,9 +70,26 @@ impl Store {
             }
             // Opened first, or sled would make a missing file anew, and old ids would run again.
             let file = Arc::new(File::options().write(true).open(folder.join("db"))?);
-            let db = open_sled(folder)?;
-            let hash_key = db.get("hash-key")?.and_then(|key| key[..].try_into().ok()).context("it is damaged")?;
-            anyhow::Ok(Self { db, file, large: Arc::new(LargeValues::new(folder)), hash_key })
+            let db = open_sled(folder).map_err(|error| match error {
+                sled::Error::Io(error) => error.into(),
+                damage => anyhow!("it is damaged ({damage}). {DAMAGED}"),
+            })?;
+            let hash_key = db
+                .get("hash-key")?
+                .and_then(|key| key[..].try_into().ok())
+                .with_context(|| format!("it is damaged. {DAMAGED}"))?;
+            let (large, witness) = (Arc::new(LargeValues::new(folder)), Arc::new(Witness::open(folder)?));
+            let store = Self { db, file, large, witness, hash_key };
+            let has = |id: &str| {
+                [Table::Unfinished, Table::Operations, Table::Expired]
+                    .iter()
+                    .any(|table| store.db.contains_key(table.key(id)).unwrap_or(false))
+            };
+            ensure!(
+                latest.as_deref().is_none_or(has),
+                "it is damaged, or an old copy: its latest operations are missing. {DAMAGED}"
+            );
+            Ok(store)
         };
         open().with_context(|| format!("cannot open the receipt store in {}", folder.display()))
     }
@@ -111,7 +110,37 @@ impl Store {
     }
 
     fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
-        self.db.scan_prefix(table.key("")).values().map(|stored| self.parse(&stored?)).collect()
+        self.scan(table).collect()
+    }
+
+    fn scan<T: DeserializeOwned>(&self, table: Table) -> impl Iterator<Item = Result<T>> {
+        self.db.scan_prefix(table.key("")).values().map(|stored| self.parse(&stored?))
+    }
+
+    pub fn all_finished(&self) -> impl Iterator<Item = Result<Operation>> {
+        self.scan(Table::Operations)
+    }
+
+    pub fn all_expired(&self) -> impl Iterator<Item = Result<Tombstone>> {
+        self.scan(Table::Expired)
+    }
+
+    pub fn all_sessions(&self) -> impl Iterator<Item = Result<Session>> {
+        self.scan(Table::Sessions)
+    }
+
+    pub fn expired(&self, id: &str) -> Result<Option<Tombstone>> {
+        self.get(Table::Expired, self.alias(id)?.as_deref().unwrap_or(id))
+    }
+
+    /// When old receipts were last looked for.
+    pub fn swept_at(&self) -> Result<Timestamp> {
+        Ok(self.get(Table::Notes, "swept")?.unwrap_or_default())
+    }
+
+    /// The machine's boot in which the last daemon ran.
+    pub fn boot(&self) -> Result<Option<String>> {
+        self.get(Table::Notes, "boot")
     }
 
     pub fn finished(&self, id: &str) -> Result<Option<Operation>> {
@@ -135,11 +164,16 @@ impl Store {
     }
 
     pub fn session_named(&self, name: &str) -> Result<Option<Session>> {
-        self.get(Table::Names, name)?.map(|terminal| self.session(terminal)).transpose()
+        self.session_by(Table::Names, name)
     }
 
     pub fn session_holding(&self, conversation: &str) -> Result<Option<Session>> {
-        self.get(Table::Conversations, conversation)?.map(|terminal| self.session(terminal)).transpose()
+        self.session_by(Table::Conversations, conversation)
+    }
+
+    /// An index can outlast its session.
+    fn session_by(&self, index: Table, key: &str) -> Result<Option<Session>> {
+        self.get::<Uuid>(index, key)?.map_or(Ok(None), |terminal| self.get(Table::Sessions, terminal))
     }
 
     pub fn unclosed_sessions(&self) -> Result<Vec<Session>> {
@@ -166,6 +200,37 @@ impl Store {
             batch.put_session(&Session { cursor, ..session });
         }
         self.apply(batch)
+    }
+
+    /// Replaces a final operation with its tombstone.
+    pub fn expire(&self, batch: &mut Batch, operation: &Operation) -> Result<()> {
+        let (id, Receipt { status, exit_code, finished_at, .. }) = (operation.id(), operation.receipt.clone());
+        let tombstone =
+            Tombstone { operation_id: id.into(), status, exit_code, created_at: operation.created_at, finished_at };
+        batch.set(Table::Expired, id, Some(&tombstone)).set(Table::Operations, id, None::<&str>);
+        if self.unreported(&operation.request)?.as_deref() == Some(id) {
+            batch.set_unreported(&operation.request, None);
+        }
+        Ok(())
+    }
+
+    /// Removes a closed session that no operation refers to any more.
+    pub fn forget(&self, batch: &mut Batch, session: &Session) -> Result<()> {
+        for (index, key) in [(Table::Names, Some(&session.name)), (Table::Conversations, session.conversation.as_ref())]
+        {
+            if let Some(key) = key
+                && self.get(index, key)? == Some(session.terminal)
+            {
+                batch.set(index, key, None::<&Uuid>);
+            }
+        }
+        batch.set(Table::Sessions, session.terminal, None::<&Uuid>);
+        Ok(())
+    }
+
+    /// Call this once the operation's intent is durable.
+    pub fn witness(&self, id: &str) {
+        self.witness.note(id);
     }
 
     /// Makes the changes visible. They last only after [`Self::flush`].
@@ -204,6 +269,7 @@ impl Store {
     pub fn sync(&self) -> Result<std::io::Result<()>> {
         let discarded = self.large.take_discarded();
         self.flush()?;
+        crash::point("daemon: flushed, not synced");
         // A sync is much cheaper if the file's length has not changed. sled reads the zeros as the end of its log.
         crate::os::file::extend_to_multiple(&self.file, SEGMENT_BYTES);
         Ok(self.file.sync_data().map(|()| discarded.delete()))
@@ -217,6 +283,7 @@ fn create(folder: &Path) -> Result<()> {
         fs::remove_dir_all(&draft)?;
     }
     let db = open_sled(&draft)?;
+    crash::point("daemon: store half created");
     db.insert("hash-key", [Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).as_flattened())?;
     db.flush()?;
     drop(db);
@@ -228,78 +295,7 @@ fn create(folder: &Path) -> Result<()> {
     // sled's threads let go of its lock a moment after the drop.
     File::open(draft.join("db"))?.lock()?;
     File::open(&draft)?.sync_all()?;
+    crash::point("daemon: store created");
     fs::rename(&draft, folder)?;
     Ok(File::open(folder.join(".."))?.sync_all()?)
-}
-
-/// Changes that are stored together.
-///
-/// An atomic batch costs sled a second write, so it is used only where a session or a prompt is at stake.
-/// Otherwise a crash keeps some prefix of the changes, which nobody has acted on or been told of.
-#[derive(Default)]
-pub struct Batch {
-    changes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-    is_atomic: bool,
-}
-
-impl Batch {
-    fn set(
-        &mut self,
-        table: Table,
-        id: impl std::fmt::Display,
-        value: Option<&(impl Serialize + ?Sized)>,
-    ) -> &mut Self {
-        let value = value.map(|value| serde_json::to_vec(value).expect("records have only string keys"));
-        self.is_atomic |= matches!(table, Table::Unclosed);
-        self.changes.push((table.key(id), value));
-        self
-    }
-
-    pub fn put_operation(&mut self, operation: &Operation) -> &mut Self {
-        let id = operation.id();
-        self.is_atomic |= matches!(operation.work, Work::Turn(_));
-        if operation.receipt.status.is_final() {
-            self.set(Table::Operations, id, Some(operation)).set(Table::Unfinished, id, None::<&str>)
-        } else {
-            self.set(Table::Unfinished, id, Some(operation))
-        }
-    }
-
-    pub fn set_alias(&mut self, id: &str, original: Option<&str>) -> &mut Self {
-        self.set(Table::Aliases, id, original)
-    }
-
-    pub fn set_unreported(&mut self, request: &str, id: Option<&str>) -> &mut Self {
-        self.set(Table::Unreported, request, id)
-    }
-
-    pub fn put_session(&mut self, session: &Session) -> &mut Self {
-        self.set(Table::Sessions, session.terminal, Some(session))
-    }
-
-    /// Stores a session that has just taken up its conversation.
-    pub fn bind_conversation(&mut self, session: &Session) -> &mut Self {
-        if let Some(conversation) = &session.conversation {
-            self.set(Table::Conversations, conversation, Some(&session.terminal));
-        }
-        self.put_session(session)
-    }
-
-    pub fn open_session(&mut self, session: &Session) -> &mut Self {
-        let terminal = Some(&session.terminal);
-        self.bind_conversation(session).set(Table::Names, &session.name, terminal).set(
-            Table::Unclosed,
-            session.terminal,
-            terminal,
-        )
-    }
-
-    pub fn close_session(&mut self, session: &Session) -> &mut Self {
-        self.put_session(session).set(Table::Unclosed, session.terminal, None::<&Uuid>)
-    }
-
-    /// Gives the name back, as if the session had never been opened.
-    pub fn withdraw_session(&mut self, session: &Session) -> &mut Self {
-        self.close_session(session).set(Table::Names, &session.name, session.replaced.as_ref())
-    }
 }

@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::api::args::Access;
-use crate::api::{Error, Receipt};
+use crate::api::{Error, Receipt, Status};
 use crate::output::Excerpt;
 use crate::screen::Size;
 
@@ -40,6 +40,25 @@ impl Operation {
             other => other.clone(),
         };
         Self { request: self.request.clone(), work, receipt, output, refused, ..*self }
+    }
+}
+
+/// What is kept of an operation for good, so that its id never runs again.
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Tombstone {
+    pub operation_id: String,
+    pub status: Status,
+    pub exit_code: Option<i32>,
+    pub created_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl std::fmt::Display for Tombstone {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (id, status, at) =
+            (&self.operation_id, crate::api::word(&self.status), self.finished_at.unwrap_or_default());
+        write!(f, "Operation {id:?} ended as {status} at {at:.0}, and its receipt has expired (retention_seconds).")
     }
 }
 
@@ -108,6 +127,9 @@ pub struct Turn {
     pub after: Option<String>,
     #[serde(default)]
     pub steers: bool,
+    /// The turns that the agent had in hand when this was queued. None of them may end badly either.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<String>,
     /// The length of the vendor's record just before typing. While this is unset, nothing has been typed.
     pub record_offset: Option<u64>,
 }

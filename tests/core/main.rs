@@ -1,6 +1,9 @@
 //! Tests of the real binary that need nothing but bash.
 
+mod bad_requests;
 mod cli;
+mod housekeeping;
+mod machine;
 mod mcp;
 mod profiles;
 mod reading;

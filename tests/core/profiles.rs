@@ -23,6 +23,7 @@ fn a_profile_becomes_a_tool_whose_worker_starts_clean() {
     assert_error(&client.call("broken_agent", json!({})), "preflight_failed", "line 1");
 
     client.call("parrot_agent", json!({"session_name": "p", "env": {"PARROT_NOTE": "{{ 1 + 1 }}"}, "timeout": 100}));
+    assert_error(&client.send_to("p", "two\nlines"), "too_large", "takes no pastes");
     let call =
         client.begin("pty_send", json!({"session_id": "p", "text": "hello", "operation_id": "turn", "timeout": 100}));
     client.call("pty_read", json!({"session_id": "p", "grep": "hello", "until": "hello", "timeout": 100}));

@@ -3,10 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::{Yard, assert_error, files_under};
+use crate::support::{Yard, assert_error, files_under, text};
 
 #[test]
 fn state_is_for_its_owner_only_and_logs_hold_no_typed_text() {
@@ -45,6 +45,77 @@ fn a_store_that_is_newer_or_damaged_is_refused_and_left_alone() {
     assert_error(&client.call("pty_list", json!({})), "storage", "receipts");
     fs::rename(yard.home.join("db"), &data).unwrap();
     assert_has!(client.result("kept"), {"status": "completed"});
+}
+
+#[test]
+fn no_damage_to_the_store_lets_an_id_run_again() {
+    let yard = Yard::new();
+    let mut client = yard.shell();
+    let send =
+        |number: usize| json!({"session_id": "sh", "text": "echo ran >> runs", "operation_id": number.to_string()});
+    (0..20).for_each(|number| assert_has!(client.call("pty_send", send(number)), {"exit_code": 0}));
+    yard.cli(&["stop"]);
+    let (store, copy) = (yard.state().join("receipts"), yard.home.join("copy"));
+    fs::rename(&store, &copy).unwrap();
+    assert_error(&client.call("pty_send", send(0)), "storage", "missing");
+
+    let whole = fs::read(copy.join("db")).unwrap();
+    let used = whole.iter().rposition(|byte| *byte != 0).unwrap();
+    let cut = |at: usize| whole[..at].to_vec();
+    let overwritten = |at: usize| [&whole[..at], &[0xa5; 64], &whole[at + 64..]].concat();
+    let mut refusals = 0;
+    for damaged in (0..8).map(|eighth| used * eighth / 8).flat_map(|at| [cut(at), overwritten(at)]) {
+        assert!(yard.command("cp").arg("-r").args([&copy, &store]).status().unwrap().success());
+        fs::write(store.join("db"), damaged).unwrap();
+        for number in [0, 10, 19] {
+            let result = client.call("pty_send", send(number));
+            assert!(result["replayed"] == true || text(&result["error"]["message"]).contains("damaged"), "{result}");
+            refusals += usize::from(result["error"].is_object());
+        }
+        yard.cli(&["stop"]);
+        fs::remove_dir_all(&store).unwrap();
+    }
+    assert!(refusals > 0 && yard.count_lines("runs") == 20);
+    fs::rename(&copy, &store).unwrap();
+    // What a kill leaves while the store is being opened is no damage.
+    fs::write(store.join("snap.0000000000FFFFFF.generating"), "").unwrap();
+    assert_has!(client.result("19"), {"status": "completed"});
+}
+
+/// Each folder in `fixtures/stores` has a store as some version left it, and what that version exported from it.
+#[test]
+fn stores_of_every_format_open_whole() {
+    let mut opened = 0;
+    for fixture in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/stores")).unwrap() {
+        let (yard, fixture) = (Yard::new().with_env("PTYARD_RETENTION_SECONDS", u32::MAX), fixture.unwrap().path());
+        fs::create_dir_all(yard.state()).unwrap();
+        assert!(
+            yard.command("tar")
+                .arg("-xf")
+                .arg(fixture.join("receipts.tar.gz"))
+                .arg("-C")
+                .arg(yard.state())
+                .status()
+                .unwrap()
+                .success()
+        );
+        let mut client = yard.connect();
+        let repeat = json!({"session_id": "sh", "text": "echo hi; (exit 3)", "operation_id": "command"});
+        assert_has!(client.call("pty_send", repeat), {"replayed": true, "output": "hi", "exit_code": 3});
+        assert_has!(client.result("unfinished"), {"status": "unknown"});
+
+        let lines = |text: &str| text.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
+        let (now, then) = (
+            lines(&String::from_utf8(yard.cli(&["export"]).stdout).unwrap()),
+            lines(&yard.read(fixture.join("export.jsonl"))),
+        );
+        assert_eq!(now.len(), then.len());
+        for (now, then) in now.iter().zip(then).filter(|(_, then)| then["finished_at"].is_string()) {
+            assert_has!(now, then);
+        }
+        opened += 1;
+    }
+    assert!(opened > 0);
 }
 
 #[test]

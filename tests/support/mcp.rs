@@ -36,7 +36,8 @@ impl Client {
     }
 
     fn write(&mut self, message: &Value) {
-        self.input.write_all(format!("{message}\n").as_bytes()).unwrap();
+        // A server that has died is noticed when its answer is read.
+        let _ = self.input.write_all(format!("{message}\n").as_bytes());
     }
 
     pub fn begin_request(&mut self, method: &str, params: Value) -> u64 {
@@ -47,9 +48,13 @@ impl Client {
 
     /// The next message that is `wanted`. Every line on stdout must be JSON-RPC.
     pub fn message(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        self.try_message(wanted).expect("the server has died")
+    }
+
+    fn try_message(&mut self, wanted: impl Fn(&Value) -> bool) -> Option<Value> {
         loop {
             if let Some(found) = self.unclaimed.iter().position(&wanted) {
-                return self.unclaimed.remove(found);
+                return Some(self.unclaimed.remove(found));
             }
             if self.output.buffer().is_empty() {
                 let ready = rustix::event::poll(
@@ -59,7 +64,7 @@ impl Client {
                 assert_eq!(ready, Ok(1), "the server did not answer");
             }
             let mut line = String::new();
-            self.output.read_line(&mut line).unwrap();
+            self.output.read_line(&mut line).ok().filter(|_| line.ends_with('\n'))?;
             let message: Value = serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line:?}"));
             assert_eq!(message["jsonrpc"], "2.0");
             self.unclaimed.push(message);
@@ -78,11 +83,16 @@ impl Client {
 
     /// The call's structured result.
     pub fn finish(&mut self, id: u64) -> Value {
-        let mut response = self.message(|message| message["id"] == id);
+        self.try_finish(id).expect("the server has died")
+    }
+
+    /// `None` if the server dies first.
+    pub fn try_finish(&mut self, id: u64) -> Option<Value> {
+        let mut response = self.try_message(|message| message["id"] == id)?;
         let result = response["result"]["structuredContent"].take();
         assert!(result.is_object(), "{response}");
         assert_eq!(response["result"]["isError"] == true, result["error"].is_object());
-        result
+        Some(result)
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {

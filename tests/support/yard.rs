@@ -132,6 +132,11 @@ impl Yard {
         self.written.lock().unwrap().get(path).cloned().unwrap_or_default()
     }
 
+    /// How many lines a file has, if it exists.
+    pub fn count_lines(&self, path: &str) -> usize {
+        fs::read_to_string(self.project.join(path)).unwrap_or_default().lines().count()
+    }
+
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         fs::read_to_string(self.project.join(path)).unwrap()
     }
@@ -153,19 +158,28 @@ impl Yard {
     /// This installation's background processes in `role`, found by the folder in their arguments.
     pub fn processes(&self, role: &str) -> Vec<i32> {
         let folder = self.state().parent().unwrap().display().to_string();
-        let pids =
-            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         let prefix = format!("ptyard\0__{role}\0{folder}");
-        pids.filter(|pid| {
-            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(prefix.as_bytes()))
-        })
-        .collect()
+        all_processes()
+            .filter(|pid| {
+                fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(prefix.as_bytes()))
+            })
+            .collect()
     }
 
     pub fn kill_daemon(&self) {
         let daemons = self.processes("daemon");
         assert!(!daemons.is_empty());
         daemons.into_iter().for_each(kill);
+    }
+
+    /// The processes that work in the project's folder, other than front ends.
+    pub fn programs(&self) -> Vec<i32> {
+        let is_program = |pid: &i32| {
+            let link = |name: &str| fs::read_link(format!("/proc/{pid}/{name}")).ok();
+            link("cwd").is_some_and(|cwd| cwd.starts_with(&self.project))
+                && link("exe").is_some_and(|exe| exe != Path::new(PTYARD))
+        };
+        all_processes().filter(is_program).collect()
     }
 
     /// As a power cut would: nothing gets to see anything else die.
@@ -219,6 +233,20 @@ impl Gate {
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+fn all_processes() -> impl Iterator<Item = i32> {
+    fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Waits for a condition that has no event of its own.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let began = std::time::Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "it never happened");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
 }
 
 /// Parents first.

@@ -71,7 +71,7 @@ impl Transcript {
             (self.message_id, self.blocks, self.before) = (text(&message["id"]).into(), Vec::new(), self.usage);
         }
         self.blocks.extend(Some(said).filter(|said| !said.is_empty()));
-        let count = |name: &str| message["usage"][name].as_u64().unwrap_or_default();
+        let count = |name: &str| message["usage"][name].as_u64().unwrap_or_default().min(u32::MAX.into());
         let cached = count("cache_read_input_tokens");
         self.usage = Usage {
             input_tokens: self.before.input_tokens

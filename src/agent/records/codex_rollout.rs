@@ -21,6 +21,8 @@ static COMMAND: LazyLock<Regex> =
 #[derive(Default)]
 pub struct Rollout {
     calls: OpenCalls,
+    /// A plan that the model has proposed in this turn, which is cut out of its message.
+    plan: String,
 }
 
 impl Reader for Rollout {
@@ -50,6 +52,10 @@ impl Reader for Rollout {
                 id: text(&payload["item"]["agent_thread_id"]).into(),
                 is_running: matches!(text(&payload["item"]["kind"]), "started" | "interacted"),
             },
+            ("event_msg", "item_completed") if payload["item"]["type"] == "Plan" => {
+                self.plan = text(&payload["item"]["text"]).into();
+                return Vec::new();
+            }
             ("response_item", "function_call" | "custom_tool_call") => {
                 let call = payload["arguments"].as_str().unwrap_or(text(&payload["input"]));
                 let commands =
@@ -68,9 +74,9 @@ impl Reader for Rollout {
                     output_tokens: count("output_tokens"),
                 })
             }
-            ("event_msg", "task_complete") if payload["error"].is_null() => {
-                Event::End(Ending::Answer(text(&payload["last_agent_message"]).into()))
-            }
+            ("event_msg", "task_complete") if payload["error"].is_null() => Event::End(Ending::Answer(
+                text(&payload["last_agent_message"]).to_owned() + &std::mem::take(&mut self.plan),
+            )),
             ("event_msg", "task_complete") => Event::End(failure(&payload["error"])),
             ("event_msg", "turn_aborted") => Event::End(Ending::Interruption),
             _ => return Vec::new(),

@@ -177,8 +177,46 @@ mod tests {
 
     const ID: &str = "01a2d583-bbf3-7f70-b7c1-abf818a0468a";
 
+    /// Objects made of the words that the readers look for, with any type in any place.
+    fn any_line() -> impl Strategy<Value = Value> {
+        let sources =
+            [include_str!("claude_transcript.rs"), include_str!("codex_rollout.rs"), include_str!("grok_updates.rs")]
+                .concat();
+        let words: Vec<String> = sources
+            .split('"')
+            .filter(|word| word.chars().all(|c| c.is_alphabetic() || c == '_'))
+            .map(Into::into)
+            .collect();
+        let word = prop::sample::select(words);
+        let leaf = prop_oneof![
+            word.clone().prop_map(Value::from),
+            any::<bool>().prop_map(Value::from),
+            Just(json!(u64::MAX)),
+            Just(json!(-1.5))
+        ];
+        leaf.prop_recursive(4, 400, 40, move |inner| {
+            let object = prop::collection::vec((word.clone(), inner.clone()), 0..40).prop_map(Value::from_iter);
+            prop_oneof![4 => object, 1 => prop::collection::vec(inner, 0..3).prop_map(Value::from)]
+        })
+    }
+
     proptest! {
         #![proptest_config(seeded(50))]
+
+        #[test]
+        fn no_line_upsets_a_reader(parts in prop::collection::vec((any_line(), any_line()), 1..8)) {
+            let kinds = [("assistant", "agent_message_chunk"), ("user", "turn_completed"), ("event_msg", "task_complete"), ("response_item", "function_call")];
+            for format in [Format::CodexRollout, Format::ClaudeTranscript, Format::GrokUpdates] {
+                let mut reader = format.reader();
+                for ((line, inner), (kind, subkind)) in parts.iter().flat_map(|part| kinds.map(|kind| (part, kind))) {
+                    let mut inner = if inner.is_object() { inner.clone() } else { json!({"usage": {"input_tokens": inner, "output_tokens": inner}}) };
+                    (inner["type"], inner["sessionUpdate"]) = (subkind.into(), subkind.into());
+                    let typed = json!({"type": kind, "message": inner, "payload": inner, "params": {"update": inner}});
+                    let ends = [line, &typed].map(|line| reader.read(line).iter().filter(|event| matches!(event, Event::End(_))).count());
+                    prop_assert!(ends.iter().all(|ends| *ends <= 1));
+                }
+            }
+        }
 
         #[test]
         fn a_record_reads_the_same_however_its_writes_are_cut(answer in ".*", piece in 1..200usize) {

@@ -7,7 +7,7 @@ use crate::api::{Outcome, Receipt, Status, non_empty};
 use crate::daemon::Daemon;
 use crate::daemon::job::{DRIVER_LAG, Ending, Job};
 use crate::daemon::locks::Lock;
-use crate::holder::Gone;
+use crate::holder::{self, Gone};
 use crate::receipts::Work;
 
 pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
@@ -23,25 +23,26 @@ pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
         Receipt { status: Status::Completed, outcome: Some(Outcome::AlreadyClosed), ..Receipt::default() };
     if job.session()?.closed_at.is_none() {
         receipt.outcome = Some(Outcome::Closed);
-        match end_terminal(&job.daemon, job.terminal, signal).await {
-            Ok(survivors) => receipt.survivors = non_empty(survivors),
-            Err(Gone::NeverStarted) => {}
-            Err(Gone::Lost) => {
-                receipt.message = Some(
-                    "Its holder had been killed, so processes that had detached from the terminal could not be found."
-                        .into(),
-                )
-            }
-        }
+        let Remains { survivors, is_certain } = end_terminal(&job.daemon, job.terminal, signal).await;
+        receipt.survivors = non_empty(survivors);
+        receipt.message = (!is_certain).then(|| {
+            "Its holder had been killed, so its processes were found by their environment. One that had both cleared that and detached would be missed.".into()
+        });
     }
     Ok(Ending { closes: true, ..Ending::of(receipt, None) })
 }
 
-/// Ends the processes, and lets the operations that this cuts short settle. Returns the processes that survived.
-pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) -> Result<Vec<i32>, Gone> {
+pub struct Remains {
+    pub survivors: Vec<i32>,
+    /// Whether every process of the terminal could be found.
+    pub is_certain: bool,
+}
+
+/// Ends the processes, and lets the operations that this cuts short settle.
+pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) -> Remains {
     // A terminal that is still being started would look as if it had already gone.
     drop(daemon.locks.take(Lock::Keyboard(terminal)).await);
-    let survivors = daemon.link(terminal, None).close(signal).await.map(|status| status.survivors);
+    let remains = end_processes(daemon, terminal, signal).await;
     let settled = async {
         for live in daemon.live_operations(terminal) {
             if live.read(|operation| !matches!(operation.work, Work::Close { .. } | Work::Answer(_))) {
@@ -51,5 +52,16 @@ pub async fn end_terminal(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) 
     };
     // One that is late settles by itself.
     let _ = tokio::time::timeout(DRIVER_LAG, settled).await;
-    survivors
+    remains
+}
+
+pub async fn end_processes(daemon: &Daemon, terminal: Uuid, signal: Option<i32>) -> Remains {
+    match daemon.link(terminal, None).close(signal).await {
+        Ok(status) if status.is_last => Remains { survivors: status.survivors, is_certain: true },
+        Err(Gone::NeverStarted) => Remains { survivors: Vec::new(), is_certain: true },
+        Ok(_) | Err(Gone::Lost) => {
+            let survivors = tokio::task::spawn_blocking(move || holder::end_strays(terminal, signal)).await;
+            Remains { survivors: survivors.unwrap_or_default(), is_certain: false }
+        }
+    }
 }

@@ -18,12 +18,23 @@ use super::locks::Guard;
 use crate::api::Code;
 use crate::holder;
 use crate::holder::protocol::Start;
-use crate::receipts::Work;
+use crate::os::process;
+use crate::receipts::{Batch, Work};
 
 /// Takes over the operations that an earlier daemon left unfinished.
 pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
     let unfinished = daemon.store.unfinished()?;
     tracing::info!(operations = unfinished.len(), "recovering");
+    let boot = process::boot_id();
+    if daemon.store.boot()?.as_ref() != Some(&boot) {
+        // A power cut can take a new terminal's log with it, whose absence would then pass for proof that nothing ran.
+        for operation in &unfinished {
+            std::fs::create_dir_all(daemon.home.terminal(operation.terminal).output())?;
+        }
+        let mut batch = Batch::default();
+        batch.set_boot(&boot);
+        daemon.store.apply(batch)?;
+    }
     for operation in unfinished {
         let work = operation.work.clone();
         let job = Job::register(daemon.clone(), operation);

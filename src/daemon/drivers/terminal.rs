@@ -173,6 +173,9 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
         return Ok(ending);
     }
     let span = note.output_from.unwrap_or(note.typed_at)..end.output_to;
+    if let Some(bytes) = status.lost_within(&span) {
+        ending.receipt.message = Some(format!("{bytes} bytes of its output were lost, because the disk was full."));
+    }
     match load_excerpt(&job.daemon, &job.session()?, span.clone(), 0, Keep::Relevant).await {
         Ok(excerpt) => {
             if end.oddity == Some(Oddity::NothingRan) && excerpt.is_empty() {

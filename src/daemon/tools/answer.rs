@@ -47,7 +47,7 @@ pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
 
 async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Handle> {
     let (session, profile) = cx.agent(&request.session_id)?;
-    cx.check_input_size(request.text.as_ref().map_or(0, String::len))?;
+    cx.admit(request.text.as_ref().map_or(0, String::len))?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let mut status = sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?;
     let screen = status.screen.take().unwrap_or_default();

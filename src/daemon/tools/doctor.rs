@@ -40,7 +40,11 @@ pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
         open_operations: locked(&daemon.live).len(),
     };
     let bad_profiles = registry.launchers.values().filter_map(|profile| profile.as_ref().err().cloned());
-    let problems = bad_profiles.chain(cx.limits().err().map(|error| error.message)).chain(unwritable).collect();
+    let problems = bad_profiles
+        .chain(cx.limits().err().map(|error| error.message))
+        .chain(unwritable)
+        .chain(daemon.space.check(&daemon.home).err().map(|error| error.message))
+        .collect();
     Ok(Reply::Health(Health {
         version: env!("CARGO_PKG_VERSION").into(),
         daemon_pid: std::process::id(),

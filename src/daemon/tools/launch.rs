@@ -9,6 +9,7 @@ use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
 use crate::agent::profile::Profile;
 use crate::agent::records::Record;
+use crate::api::args::Access;
 use crate::api::call::Audience;
 use crate::api::{Code, Reply, Result, args};
 use crate::daemon::context::Context;
@@ -36,6 +37,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         Claim::New(ticket) => ticket,
     };
     let profile = daemon.registry().get(launcher)?;
+    cx.admit(request.env.values().map(String::len).sum())?;
     if let Some(prompt) = &request.prompt {
         check_prompt(cx, &profile, prompt)?;
     }
@@ -50,10 +52,12 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
     let terminal = Uuid::new_v4();
     let mut env = environment::inherited(caller, &parent, &daemon.registry(), Some(launcher));
     environment::add_requested(&mut env, &request.env)?;
+    let earlier = resumed.and_then(|earlier| earlier.choices).unwrap_or_default();
     let choices = Choices {
-        model: request.model,
-        reasoning_effort: request.reasoning_effort,
-        access: request.access,
+        model: request.model.or(earlier.model),
+        reasoning_effort: request.reasoning_effort.or(earlier.reasoning_effort),
+        // A limit carries over; a grant must be given again.
+        access: request.access.or(earlier.access.filter(|access| *access == Access::ReadOnly)),
         trust: request.trust,
         own_variables: request.env.into_keys().collect(),
     };
@@ -130,6 +134,11 @@ async fn reserve_conversation(cx: &Context, id: &str) -> Result<Guard> {
             "Session {:?} has that conversation open. Go on there with pty_send, or close it first.",
             holder.name
         ))),
-        _ => Ok(lock),
+        Some(holder) => {
+            // An agent can outlive its killed holder.
+            drivers::close::end_terminal(&cx.daemon, holder.terminal, None).await;
+            Ok(lock)
+        }
+        None => Ok(lock),
     }
 }

@@ -43,7 +43,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         Claim::Repeat(earlier) => return program_wait.reply(cx, earlier).await,
         Claim::New(ticket) => ticket,
     };
-    cx.check_input_size(request.args.iter().chain(request.env.values()).map(String::len).sum())?;
+    cx.admit(request.args.iter().chain(request.env.values()).map(String::len).sum())?;
     let parent = Lineage::around(cx.peer);
     let mut env = environment::inherited(caller, &parent, &daemon.registry(), None);
     environment::add_requested(&mut env, &request.env)?;

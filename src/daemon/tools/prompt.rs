@@ -14,7 +14,7 @@ use crate::daemon::sessions;
 use crate::receipts::{Session, Turn, Work};
 
 pub fn check_prompt(cx: &Context, profile: &Profile, prompt: &str) -> Result<()> {
-    cx.check_input_size(prompt.len())?;
+    cx.admit(prompt.len())?;
     if let Some(limit) = profile.prompt.max_chars.filter(|limit| prompt.chars().count() > *limit) {
         return Err(Code::TooLarge.error(format!(
             "{} takes up to {limit} characters. Put the text in a file and name it in the prompt.",
@@ -62,7 +62,12 @@ pub async fn send(
         *id != ticket.id && daemon.operation(id).ok().flatten().is_some_and(|turn| !turn.status().is_final())
     };
     let last_in_line = session.last_turn.clone().filter(is_unfinished);
-    let at_work = agent::live_turns(daemon, session.terminal, |turn| turn.steers || turn.record_offset.is_some()).pop();
+    let behind: Vec<String> =
+        agent::live_turns(daemon, session.terminal, |turn| turn.steers || turn.record_offset.is_some())
+            .iter()
+            .map(Handle::id)
+            .collect();
+    let at_work = behind.last().cloned();
     let can_steer = !verbatim && profile.rules.iter().any(|rule| rule.steer.is_some());
     let is_busy = last_in_line.is_some() || at_work.is_some() || state == Some(State::Working);
     let steers = match request.when_busy {
@@ -84,11 +89,11 @@ pub async fn send(
         Some(when_busy) => when_busy == WhenBusy::Steer && is_busy,
         None => can_steer && at_work.is_some(),
     };
-    let after = at_work.filter(|_| steers).map(|turn| turn.id()).or(last_in_line.clone());
+    let after = at_work.filter(|_| steers).or(last_in_line.clone());
     // A steered prompt goes ahead of those that are queued.
     if last_in_line.is_none() || after == last_in_line {
         session.last_turn = Some(ticket.id.clone());
     }
-    let turn = Turn { prompt: Some(request.text), verbatim, after, steers, ..Turn::default() };
+    let turn = Turn { prompt: Some(request.text), verbatim, after, steers, behind, ..Turn::default() };
     Ok(ticket.begin(cx, session, Work::Turn(turn.clone())).await?.drive(|job| agent::drive(job, turn)))
 }

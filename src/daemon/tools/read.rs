@@ -8,7 +8,6 @@ use crate::api::{Code, Evidence, Reading, Reply, Result, Shown, args};
 use crate::daemon::context::Context;
 use crate::daemon::wait::{self, DEFAULT_WAIT, Wait};
 use crate::daemon::{off_thread, present, sessions};
-use crate::holder::Gone;
 use crate::holder::protocol::Status;
 use crate::output::log::Log;
 use crate::output::search::{self, LineRange};
@@ -77,7 +76,7 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
     }
 
     let status = seen.as_ref().ok();
-    let (shown, cursor) = match status.and_then(|status| status.screen.as_ref()).filter(|_| shows_screen) {
+    let (mut shown, cursor) = match status.and_then(|status| status.screen.as_ref()).filter(|_| shows_screen) {
         Some(screen) => {
             let profile = cx.daemon.profile_of(&session)?.filter(|_| !request.screen);
             let text = profile.map_or_else(|| screen.text.clone(), |profile| profile.gist(screen));
@@ -97,11 +96,15 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
             let (folder, size, max_chars) =
                 (cx.daemon.home.terminal(session.terminal).output(), session.size, wait.output_chars());
             match seen {
-                Err(Gone::NeverStarted) => (Shown::whole(String::new()), 0),
+                Err(_) if !folder.exists() => (Shown::whole(String::new()), 0),
                 _ => off_thread(move || Log::consult(&folder, |log| selection.read(log, size, max_chars))).await?,
             }
         }
     };
+    let read = if searches { 0 } else { from }..if request.raw { cursor } else { u64::MAX };
+    if let Some(bytes) = status.filter(|_| !shows_screen).and_then(|status| status.lost_within(&read)) {
+        *shown.dropped_bytes.get_or_insert(0) += bytes;
+    }
     if !shows_screen && !searches && request.cursor.is_none() && !cx.presence.is_gone() {
         cx.daemon.store.advance_cursor(session.terminal, cursor)?;
     }

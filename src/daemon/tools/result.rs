@@ -23,7 +23,11 @@ pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
     };
     let mut handles = Vec::new();
     for id in &request.operation_ids {
-        handles.push(cx.daemon.operation(id)?.ok_or_else(|| {
+        let handle = cx.daemon.operation(id)?;
+        if let Some(tombstone) = cx.daemon.store.expired(id)?.filter(|_| handle.is_none()) {
+            return Err(Code::NotFound.error(format!("{tombstone} Leave it out.")));
+        }
+        handles.push(handle.ok_or_else(|| {
             let id: String = id.chars().take(200).collect();
             Code::NotFound.error(format!("No operation {id:?} was ever accepted, so it has not run. pty_list shows each session's last operation."))
         })?);

@@ -41,7 +41,7 @@ async fn to_terminal(
     request: args::Send,
     wait: &Wait,
 ) -> Result<Handle> {
-    cx.check_input_size(request.text.len())?;
+    cx.admit(request.text.len())?;
     let input = terminal_input(&request)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let (link, status) = match cx.daemon.prompts.take(&cx.daemon.store.session(session.terminal)?, &ticket.id) {

@@ -4,8 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use regex::Regex;
+use rustix::process::{WaitId, WaitIdOptions};
 
 use super::Terminal;
+use crate::crash;
 use crate::holder::protocol::{Expect, Input, Refusal, Write};
 use crate::screen::keys::Key;
 use crate::shell::ledger::Typed;
@@ -23,7 +25,7 @@ impl Terminal {
             return Ok(None);
         }
         self.catch_up()?;
-        if self.exit_code.is_some() || self.closed {
+        if self.exit_code.is_some() || self.closed || self.awaits_reaping() {
             return Ok(Some(Refusal::Exited));
         }
         let as_expected = match &write.expect {
@@ -57,7 +59,9 @@ impl Terminal {
                 (true, false, None)
             }
             Input::Prompt { text, pause_ms, submit, echo } => {
-                let Ok(keys) = typing::keystrokes(text, true, &self.reader()) else {
+                // Without a paste, each line would be a prompt of its own.
+                let stays_whole = self.screen.modes().bracketed_paste() || !text.contains('\n');
+                let Some(keys) = typing::keystrokes(text, true, &self.reader()).ok().filter(|_| stays_whole) else {
                     return Ok(Some(Refusal::LineTooLong));
                 };
                 self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
@@ -86,7 +90,10 @@ impl Terminal {
             Typed { is_set_up, operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
         self.ledger.typed(typed, self.tokenizer.consumed());
         self.stirred();
-        self.typist.write(&self.pty.master).map(|()| None)
+        crash::point("holder: input noted");
+        self.typist.write(&self.pty.master)?;
+        crash::point("holder: input typed");
+        Ok(None)
     }
 
     pub(super) fn submit_if_echoed(&mut self) {
@@ -100,6 +107,12 @@ impl Terminal {
             .into_iter()
             .flat_map(|paste| paste.keys);
         keys.for_each(|key| self.typist.press(&key, application_cursor));
+    }
+
+    fn awaits_reaping(&self) -> bool {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !self.is_restarting
+            && rustix::process::waitid(WaitId::Pid(self.program), peek).is_ok_and(|ended| ended.is_some())
     }
 
     pub(super) fn has_noted(&self, operation: &str) -> bool {

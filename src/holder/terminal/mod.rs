@@ -12,8 +12,10 @@ use anyhow::{Context, Result};
 use rustix::process::{Pid, WaitOptions};
 
 use super::protocol::{self, ProgramKind, Start, Status};
+use super::teardown::TERMINAL_VARIABLE;
 use super::typist::Typist;
 use crate::api::InputKind;
+use crate::crash;
 use crate::home::Folder;
 use crate::os::pty::Pty;
 use crate::output::log;
@@ -48,7 +50,6 @@ pub struct Terminal {
     kind: ProgramKind,
     nonce: String,
     log: log::Writer,
-    log_is_failing: bool,
     tokenizer: Tokenizer,
     screen: Screen,
     ledger: Ledger,
@@ -67,10 +68,11 @@ pub struct Terminal {
     closed: bool,
 }
 
-fn spawn(start: &Start) -> Result<(Pty, Pid)> {
+fn spawn(folder: &Folder, start: &Start) -> Result<(Pty, Pid)> {
     let pty = Pty::open(start.size.rows.get(), start.size.cols.get()).context("cannot open a terminal")?;
     let mut command = Command::new(&start.program);
     command.args(&start.args).env_clear().envs(&start.env.0).current_dir(&start.cwd);
+    command.env(TERMINAL_VARIABLE, folder.0.file_name().unwrap_or_default());
     let program = pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
     Ok((pty, program))
 }
@@ -79,7 +81,9 @@ impl Terminal {
     pub fn start(folder: &Folder, start: Start) -> Result<Self> {
         let log =
             log::Writer::create(folder.output(), start.max_log_bytes).context("cannot create the terminal's log")?;
-        let (pty, program) = spawn(&start)?;
+        crash::point("holder: log created");
+        let (pty, program) = spawn(folder, &start)?;
+        crash::point("holder: program started");
         Ok(Self {
             pty,
             typist: Typist::default(),
@@ -92,7 +96,6 @@ impl Terminal {
             is_restarting: false,
             unsubmitted: None,
             log,
-            log_is_failing: false,
             tokenizer: Tokenizer::default(),
             screen: Screen::new(start.size),
             ledger: Ledger::new(start.operation, start.kind == ProgramKind::Shell),
@@ -129,12 +132,7 @@ impl Terminal {
         if batch.is_empty() {
             return Ok(false);
         }
-        // With a full disk the program must still not be left blocked on its output.
-        let logged = self.log.append(&batch);
-        if let (Err(error), false) = (&logged, self.log_is_failing) {
-            tracing::error!(%error, "output is being lost");
-        }
-        self.log_is_failing = logged.is_err();
+        self.log.append(&batch);
         if self.ledger.shell_is_local() && matches!(self.ledger.phase(), Some(Phase::Prompting | Phase::Prompt)) {
             self.remove_command_file();
         }
@@ -261,6 +259,8 @@ impl Terminal {
                 .then(|| self.snapshot()),
             exit_code: self.exit_code,
             closed: self.closed,
+            lost: self.log.lost().into(),
+            is_last: false,
             survivors: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@ use std::io;
 
 use super::{Terminal, spawn};
 use crate::api::call::Environment;
+use crate::crash;
 use crate::holder::protocol::Restart;
 use crate::holder::typist::Typist;
 use crate::screen::Screen;
@@ -24,6 +25,7 @@ impl Terminal {
         (start.args, start.env, self.is_restarting, self.unsubmitted) = (args, env, true, None);
         let typed = Typed { operation, is_line: false, is_set_up: false, has_enter: false, echo: None, asked: None };
         self.ledger.typed(typed, self.tokenizer.consumed());
+        crash::point("holder: restart noted");
         true
     }
 
@@ -40,7 +42,7 @@ impl Terminal {
         (self.is_restarting, self.reaped) = (false, None);
         (self.screen, self.typist) = (Screen::new(start.size), Typist::default());
         self.changes += 1;
-        match spawn(&start) {
+        match spawn(&self.folder, &start) {
             Ok(spawned) => (self.pty, self.program) = spawned,
             Err(error) => {
                 tracing::error!("cannot restart: {error:#}");

@@ -119,6 +119,9 @@ pub fn a_long_command_is_given_exactly(mut w: Worker) {
     assert_has!(asking["input"], {"kind": "approval", "command": command});
     assert_has!(w.answer(&asking, "approve"), {"status": "completed"});
     assert_eq!(w.yard.read("made"), lines);
+
+    let tall = counted("tall") + &(0..60).map(|line| format!("\necho {line}")).collect::<String>();
+    assert_has!(w.send_scripted("run it", Script::Run(tall.clone()))["input"], {"command": tall});
 }
 
 pub fn a_prompt_racing_an_approval_never_approves(mut w: Worker) {

@@ -142,3 +142,16 @@ pub fn the_model_changes_or_the_reason_is_given(mut w: Worker) {
     let body = w.model.request("second").body.to_string();
     assert!(body.contains(&answer_to("first")) && body.contains(r#"effort":"low""#));
 }
+
+pub fn a_restart_keeps_the_conversation_and_its_limits(mut w: Worker) {
+    let conversation = w.start(json!({"access": "read-only"}))["conversation_id"].clone();
+    let tools = w.model.request("first").body["tools"].take();
+    assert_has!(w.call("agent_configure", json!({"model": w.other_model()})), {"status": "completed"});
+    w.converse("second");
+    w.client.close("w");
+    let resumed = w.launch("third", json!({"resume": conversation}));
+    w.assert_answers(&resumed, "third");
+    let request = w.model.request("third");
+    assert!(request.body.to_string().contains(&answer_to("first")) && request.model == w.other_model());
+    assert!(request.body["tools"].as_array().map(Vec::len) <= tools.as_array().map(Vec::len), "it has gained tools");
+}

@@ -30,6 +30,12 @@ mod every {
     });
 }
 
+mod resumable {
+    suite!(codex claude gemini => {
+        lifetime::a_restart_keeps_the_conversation_and_its_limits,
+    });
+}
+
 mod recorded {
     suite!(codex grok composer claude => {
         turns::long_prompts_and_answers_arrive_exactly,
@@ -37,6 +43,7 @@ mod recorded {
         turns::a_hook_that_rejects_the_prompt_fails_the_turn,
         turns::an_interrupt_drops_the_queue_and_spares_an_idle_agent,
         turns::an_interjection_joins_the_turn_or_follows_it,
+        turns::an_interrupt_drops_what_is_queued_behind_an_interjection,
         turns::verbatim_runs_its_own_commands,
         turns::background_work_is_reported_and_misleads_nothing,
         turns::agents_in_one_folder_each_get_their_own_answer,
@@ -147,7 +154,7 @@ impl Worker {
 
     /// How often [`counted`] has run.
     fn runs(&self, name: &str) -> usize {
-        std::fs::read_to_string(self.yard.project.join(name)).unwrap_or_default().lines().count()
+        self.yard.count_lines(name)
     }
 }
 

@@ -225,6 +225,7 @@ pub fn verbatim_runs_its_own_commands(mut w: Worker) {
     let receipt = verbatim(&mut w, command);
     assert_has!(receipt, {"status": "completed", "evidence": "screen"});
     assert!(text(&receipt["output"]).contains(shows), "{receipt}");
+    assert_error(&verbatim(&mut w, "/logout"), "invalid_argument", "settings");
     assert_error(&verbatim(&mut w, "/resume"), "invalid_argument", "conversation");
 
     let panel = match w.name {
@@ -291,4 +292,20 @@ pub fn two_hundred_turns_under_load(mut w: Worker) {
         sent.push(prompt);
     }
     assert_eq!(w.model.prompts(), sent);
+}
+
+pub fn an_interrupt_drops_what_is_queued_behind_an_interjection(mut w: Worker) {
+    w.start(json!({}));
+    ["work", "also this"].iter().for_each(|prompt| w.model.hold(prompt));
+    w.post("work", None);
+    w.model.request("work");
+    w.post("also this", None);
+    w.post("later", Some("queue"));
+    if !w.is_grok() {
+        w.call("pty_read", json!({"until": "also this", "timeout": 100}));
+    }
+    w.client.press("w", &["C-c"]);
+    assert_has!(w.client.result("work"), {"status": "interrupted"});
+    w.model.release("also this");
+    assert_has!(w.client.result("later"), {"status": "not_delivered"});
 }

@@ -59,7 +59,7 @@ fn ending(was_taken: bool) -> Ending {
 
 /// A denial of trust, after which the agent has nothing to do.
 pub async fn by_closing(job: Job) -> Result<Ending> {
-    let _already_gone = close::end_terminal(&job.daemon, job.terminal, None).await;
+    close::end_terminal(&job.daemon, job.terminal, None).await;
     Ok(Ending { closes: true, ..ending(true) })
 }
 

@@ -1,11 +1,10 @@
 //! A prompt's way in: behind the turn before it, then through the gate, to be typed once.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 
-use super::observer::{Observer, REDRAW};
+use super::observer::{Observer, REDRAW, SETTLING};
 use super::{find_record, live_turns};
 use crate::agent::gate::State;
 use crate::agent::records::Settings;
@@ -14,14 +13,12 @@ use crate::api::{Code, Error, Evidence, Receipt, Status, word};
 use crate::daemon::job::{Ending, Handle, Job};
 use crate::daemon::sessions;
 use crate::holder::Gone;
-use crate::holder::protocol::{Guard, Input};
+use crate::holder::protocol::{Guard, Input, Refusal};
 use crate::receipts::{Turn, Work};
 use crate::screen::keys::{Key, Keys};
 
 /// An unknown screen that keeps moving, as at a slow start, gets this many times the profile's patience.
 const MOVING_PATIENCE: u32 = 6;
-/// A frame that is half drawn can look like a draft, and the key that clears one may quit an idle agent.
-const DRAFT_SETTLING: Duration = Duration::from_millis(200);
 
 pub fn earlier(job: &Job, turn: &Turn) -> Result<Option<Handle>> {
     turn.after.as_deref().map_or(Ok(None), |after| job.daemon.operation(after))
@@ -36,7 +33,8 @@ pub async fn wait_in_line(job: &Job, turn: &Turn) -> Result<Option<Ending>> {
     } else {
         earlier.until(Status::is_final).await
     }
-    Ok(dropped_after(&earlier))
+    let at_work = turn.behind.iter().map(|id| job.daemon.operation(id)).collect::<Result<Vec<_>>>()?;
+    Ok(at_work.iter().flatten().chain([&earlier]).find_map(dropped_after))
 }
 
 fn dropped_after(earlier: &Handle) -> Option<Ending> {
@@ -62,6 +60,7 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
         let found = profile.recognise(&observer.screen);
         let mut submit = None;
         match found.as_ref().map(|found| (found.rule.state, found.rule, &found.guard)) {
+            Some((State::Idle, ..)) if is_resuming(job, turn, observer)? => {}
             Some((State::Idle, ..)) => match wrong_settings(job, turn, observer)? {
                 Some(error) if observer.state_since.elapsed() > REDRAW => break error,
                 Some(_) => {}
@@ -76,7 +75,7 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
                 if may_clear
                     && rule.clear.is_some()
                     && !job.session()?.has_draft
-                    && observer.state_since.elapsed() > DRAFT_SETTLING =>
+                    && observer.state_since.elapsed() > SETTLING =>
             {
                 let keys = Input::Keys(rule.clear.clone().unwrap_or_default().0);
                 may_clear = !observer.write_aside(job, keys, guard.clone()).await;
@@ -102,6 +101,12 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
             && type_prompt(job, turn, observer, submit, found.guard).await?
         {
             return Ok(None);
+        }
+        if observer.refusal == Some(Refusal::LineTooLong) {
+            break Code::TooLarge.error(format!(
+                "{} takes no pastes, so it could not get this prompt whole. Send one short line, which can name a file.",
+                profile.title
+            ));
         }
         observer.publish(job, Status::Queued, observer.dialog());
         observer.next().await;
@@ -141,6 +146,13 @@ async fn ready(job: &Job, observer: &Observer) -> Result<Ending> {
     let conversation_id = find_record(job, observer).await?.map(|record| record.conversation);
     let (status, evidence) = (Status::Completed, Some(Evidence::Screen));
     Ok(Ending::of(Receipt { status, evidence, conversation_id, ..Receipt::default() }, None))
+}
+
+/// A vendor may draw its composer first, and discard what is typed there as it loads the conversation.
+fn is_resuming(job: &Job, turn: &Turn, observer: &Observer) -> Result<bool> {
+    let Some(sign) = observer.profile.screen.resumed.as_ref().filter(|_| turn.launch) else { return Ok(false) };
+    let is_overdue = observer.state_since.elapsed() > observer.profile.patience();
+    Ok(job.session()?.has_history && !is_overdue && !sign.0.is_match(&observer.screen.text))
 }
 
 /// An agent that has started with another model or effort than it was asked for gets no prompt.

@@ -5,18 +5,17 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::observer::Observer;
+use super::observer::{Observer, REDRAW, SETTLING};
 use super::{entry, find_record, live_turns};
 use crate::agent::gate::State;
 use crate::agent::turn::{Agent, Turn};
 use crate::agent::{dialog, prompt};
 use crate::api::{Input, InputKind, Receipt, Status, non_empty};
+use crate::crash;
 use crate::daemon::job::{Ending, Job};
 use crate::holder::protocol;
 use crate::receipts::{self, Output, Work};
 
-/// How long an approval is held back for the record to name its command.
-const COMMAND_LAG: Duration = Duration::from_millis(240);
 /// How long the screen may take to show the end of a turn that the record already has.
 const SCREEN_LAG: Duration = Duration::from_millis(500);
 
@@ -36,7 +35,11 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
             source = Some((job.daemon.files.watch(&record.path), record));
         }
         if let Some((_, record)) = &mut source {
+            let was_under_way = turn.is_under_way();
             record.news()?.into_iter().for_each(|event| turn.recorded(event));
+            if turn.is_under_way() && !was_under_way {
+                crash::point("daemon: prompt accepted");
+            }
         }
         if let Some(verdict) = turn.verdict(agent(job, &observer)?) {
             break verdict;
@@ -56,6 +59,9 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
     let failure = profile.screen.failed.as_ref().and_then(|pattern| pattern.extract(&observer.screen.text));
     let verdict = verdict.unless_failed(failure.map(one_line));
     let background = background(&mut observer, &turn).await;
+    if stored.verbatim {
+        observer.until(Instant::now() + REDRAW, |now| now.screen_since.elapsed() > SETTLING).await;
+    }
     let output = match verdict.answer {
         Some(answer) if !(stored.verbatim && answer.is_empty()) => Some(answer),
         _ => (stored.verbatim || profile.record.is_none()).then(|| profile.gist(&observer.screen)),
@@ -98,9 +104,8 @@ fn hindrance(observer: &Observer, turn: &Turn) -> Option<Input> {
     let Some(mut input) = observer.dialog() else {
         return (observer.state.is_none() && age > observer.profile.patience()).then(|| observer.whole_screen());
     };
-    if input.kind == InputKind::Approval && observer.profile.record.is_some() {
+    if input.kind == InputKind::Approval {
         input.command = dialog::command_shown(&turn.commands, &input.text).map(Into::into);
-        return (input.command.is_some() || age > COMMAND_LAG).then_some(input);
     }
     Some(input)
 }

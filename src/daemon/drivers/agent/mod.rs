@@ -12,6 +12,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::close;
 use crate::agent::profile::Profile;
 use crate::agent::records::Record;
 use crate::api::non_empty;
@@ -25,7 +26,7 @@ pub async fn drive(job: Job, turn: Turn) -> Result<Ending> {
     let session = job.session()?;
     // Someone who has sent another prompt has a use for it.
     if session.is_one_shot && session.opened_by == job.id && session.last_turn.as_ref() == Some(&job.id) {
-        ending.receipt.survivors = job.link().close(None).await.ok().and_then(|status| non_empty(status.survivors));
+        ending.receipt.survivors = non_empty(close::end_processes(&job.daemon, job.terminal, None).await.survivors);
         ending.closes = true;
     }
     Ok(ending)

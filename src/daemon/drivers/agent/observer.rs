@@ -7,18 +7,21 @@ use anyhow::{Context, Result};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::agent::dialog::unframed;
 use crate::agent::gate::{Recognised, State};
 use crate::agent::profile::Profile;
 use crate::api::{Input, InputKind, Status};
 use crate::daemon::Daemon;
 use crate::daemon::job::Job;
-use crate::holder::protocol::{self, Expect, Guard, Write};
+use crate::holder::protocol::{self, Expect, Guard, Refusal, Write};
 use crate::holder::{Gone, Link};
 use crate::receipts::Work;
 use crate::screen::Snapshot;
 
 /// A composer takes a moment to clear, and an announced dialog to be drawn.
 pub const REDRAW: Duration = Duration::from_secs(3);
+/// A screen that has stood still this long is no frame on the way to another.
+pub const SETTLING: Duration = Duration::from_millis(200);
 /// Vendors discard keys that arrive just as a dialog is drawn.
 const DIALOG_DEAF: Duration = Duration::from_millis(300);
 /// How often time alone is taken into account.
@@ -31,10 +34,14 @@ pub struct Observer {
     pub link: Link,
     pub profile: Arc<Profile>,
     pub status: Result<protocol::Status, Gone>,
+    /// Why the last write typed nothing.
+    pub refusal: Option<Refusal>,
     pub screen: Snapshot,
     pub state: Option<State>,
     pub screen_since: Instant,
     pub state_since: Instant,
+    /// What a dialog asks, and when we saw that change.
+    asked: (Option<String>, Option<Instant>),
 }
 
 /// The dialog on this screen, unless an answer to it is on its way.
@@ -69,12 +76,15 @@ impl Observer {
             link,
             profile,
             status: Err(Gone::Lost),
+            refusal: None,
             screen: Snapshot::default(),
             state: None,
             screen_since: now,
             state_since: now,
+            asked: (None, None),
         };
         observer.take(status);
+        observer.asked.1 = None;
         observer
     }
 
@@ -83,7 +93,11 @@ impl Observer {
             status.as_mut().ok().and_then(|status| status.screen.take()).filter(|screen| *screen != self.screen)
         {
             (self.screen, self.screen_since) = (screen, Instant::now());
-            let state = self.recognised().map(|found| found.rule.state);
+            let (state, asked) = self.recognised().map(|found| (found.rule.state, found.guard.text)).unzip();
+            let asked = asked.flatten().filter(|_| state.and_then(State::dialog).is_some()).as_deref().map(unframed);
+            if asked != self.asked.0 {
+                self.asked = (asked, Some(Instant::now()));
+            }
             if state != self.state {
                 (self.state, self.state_since) = (state, Instant::now());
             }
@@ -121,7 +135,8 @@ impl Observer {
         if self.state == Some(State::Blocked) {
             return (self.state_since.elapsed() > REDRAW).then(|| self.whole_screen());
         }
-        self.state?.dialog()?;
+        // One that is still being drawn would change its id, and the record may not have its command yet.
+        self.state?.dialog().filter(|_| self.asked.1.is_none_or(|changed| changed.elapsed() > SETTLING))?;
         pending(&self.daemon, self.terminal, self.alive()?, &self.screen, &self.recognised()?)
     }
 
@@ -152,7 +167,8 @@ impl Observer {
 
     async fn write_as(&mut self, operation: String, input: protocol::Input, guard: Guard) -> bool {
         let written = self.link.write(Write { operation, input, expect: Expect::Screen(guard) }).await;
-        let typed = !matches!(written, Ok((_, Some(_))));
+        self.refusal = written.as_ref().ok().and_then(|(_, refusal)| *refusal);
+        let typed = self.refusal.is_none();
         self.take(written.map(|(status, _)| status));
         if typed {
             (self.screen_since, self.state_since) = (Instant::now(), Instant::now());
