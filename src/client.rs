@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::api::args::Arguments;
+use crate::api::args::{self, Arguments};
 use crate::api::call::{Answer, Audience, Call, Caller, Request};
 use crate::api::tools::{self, Effect, Kind};
 use crate::api::{Receipt, Reply, Result, Status};
@@ -85,13 +85,10 @@ impl Client {
             return Err(failure.into());
         }
         // An error would promise that nothing was typed.
+        let given = |name: &str| call.arguments.get(name).and_then(Value::as_str);
+        let id = given("request_id").map(args::Answer::operation_id).or(given("operation_id").map(String::from));
         Ok(Reply::Receipt(Box::new(Receipt {
-            operation_id: call
-                .arguments
-                .get("operation_id")
-                .and_then(Value::as_str)
-                .unwrap_or(&call.fallback_id)
-                .into(),
+            operation_id: id.unwrap_or(call.fallback_id),
             status: Status::Unknown,
             reason: Some("daemon_unreachable".into()),
             message: Some(format!("{failure:#}")),

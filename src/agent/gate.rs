@@ -17,7 +17,7 @@ use crate::screen::keys::Keys;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
-    /// Not working, with an empty composer: the only state in which a prompt is typed.
+    /// Not working, with an empty composer. Only a steered prompt is typed in any other state.
     Idle,
     /// Not working, with text in the composer.
     Draft,

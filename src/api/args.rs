@@ -181,6 +181,13 @@ pub struct Answer {
     pub timeout: Option<f64>,
 }
 
+impl Answer {
+    /// A request has one answer, so its id serves for the operation.
+    pub fn operation_id(request_id: &str) -> String {
+        format!("answer-{request_id:.100}")
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

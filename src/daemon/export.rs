@@ -26,8 +26,10 @@ pub async fn send_all(daemon: &Daemon, connection: &mut Connection) -> Result<()
         finished.chain(expired).collect::<Result<Vec<_>>>()
     };
     order.extend(tokio::task::spawn_blocking(stored).await??);
+    // An id that was tried again stands where its last attempt does.
+    order.sort_unstable_by(|a, b| (&a.1, b.0).cmp(&(&b.1, a.0)));
+    order.dedup_by(|a, b| a.1 == b.1);
     order.sort_unstable();
-    order.dedup();
     for (_, id) in order {
         let line = match daemon.operation(&id)? {
             Some(operation) => operation.read(|operation| line(daemon, operation))?,

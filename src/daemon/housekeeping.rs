@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::drivers::agent;
 use super::locks::Lock;
 use super::{Daemon, sessions};
 use crate::agent::gate::State;
 use crate::config::Config;
-use crate::holder::{self, Gone, protocol};
+use crate::holder::{self, protocol};
 use crate::receipts::{Batch, Session};
 use crate::shell::note::Phase;
 
@@ -62,10 +63,10 @@ async fn close_idle(daemon: &Arc<Daemon>, max_idle: Duration) -> Result<()> {
         }
         let _keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
         let (session, mut link) = (daemon.store.session(terminal)?, daemon.link(terminal, None));
-        let is_dispensable = match sessions::look(&mut link, &session).await {
-            Ok(Ok(status)) => has_nothing_to_lose(daemon, &session, &status, link.count_processes().await, max_idle)?,
-            Ok(Err(Gone::Lost)) => holder::strays(terminal).is_empty(),
-            Ok(Err(Gone::NeverStarted)) => true,
+        let census = async { (link.look().await, link.count_processes().await) };
+        let is_dispensable = match tokio::time::timeout(sessions::HOLDER_PATIENCE, census).await {
+            Ok((Ok(status), Some(processes))) => has_nothing_to_lose(daemon, &session, &status, processes, max_idle)?,
+            Ok(_no_holder) => holder::strays(terminal).is_empty(),
             Err(_stopped) => false,
         };
         if is_dispensable && is_unused()? {
@@ -90,10 +91,12 @@ fn has_nothing_to_lose(
         return Ok(processes == 0);
     }
     let is_at_rest = match daemon.profile_of(session)?.zip(status.screen.as_ref()) {
-        None => status.shell == Some(Phase::Prompt) && processes == 1,
+        None => status.shell == Some(Phase::Prompt) && status.shell_is_local && processes == 1,
         Some((profile, screen)) => {
             let is_idle = profile.recognise(screen).is_some_and(|found| found.rule.state == State::Idle);
-            is_idle && profile.background(screen).is_empty() && (profile.resume.is_some() || !session.has_history)
+            is_idle
+                && (profile.resume.is_some() || !session.has_history)
+                && !agent::has_background_work(&profile, session, screen)?
         }
     };
     Ok(is_at_rest && Duration::from_millis(status.idle_ms) > max_idle)
@@ -106,9 +109,11 @@ async fn expire(daemon: &Arc<Daemon>, retention: Duration) -> Result<()> {
     let store = daemon.store.clone();
     let survey = move || {
         let (mut old, mut in_use) = (Vec::new(), HashSet::new());
+        // A repeated open rejoins its session by these.
+        let openings: HashSet<_> = store.unclosed_sessions()?.into_iter().map(|session| session.opened_by).collect();
         for operation in store.all_finished() {
             let operation = operation?;
-            if is_older(operation.receipt.finished_at, retention) {
+            if is_older(operation.receipt.finished_at, retention) && !openings.contains(operation.id()) {
                 old.push(operation.receipt.operation_id);
             } else {
                 in_use.insert(operation.terminal);

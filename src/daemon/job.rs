@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Daemon, locked};
 use crate::api::{Error, Input, Receipt, Status, word};
 use crate::holder::Link;
-use crate::receipts::{Batch, Operation, Output, Session};
+use crate::receipts::{Batch, Operation, Output, Session, Work};
 
 /// How long a reply is held for a driver to act on what is already known. Only a stopped holder takes this long.
 pub const DRIVER_LAG: Duration = Duration::from_secs(3);
@@ -205,6 +205,14 @@ impl Job {
             (receipt.reason, receipt.message) = (retrying.as_ref().map(|_| "retrying".into()), retrying);
             std::mem::replace(&mut progress.is_under_way, is_under_way) != is_under_way
         });
+    }
+
+    /// Durably changes what a successor would take over.
+    pub async fn amend(&self, work: Work) -> Result<()> {
+        self.progress.send_modify(|progress| progress.operation.work = work);
+        let mut batch = Batch::default();
+        batch.put_operation(&self.progress.borrow().operation);
+        self.daemon.commit(batch).await
     }
 
     /// Durably notes that the operation's input is about to be typed.

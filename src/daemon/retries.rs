@@ -61,7 +61,12 @@ pub async fn claim(cx: &Context, id: Option<&str>, request: &impl Serialize, joi
 
     if let Some(handle) = daemon.operation(&id)? {
         handle.catch_up(daemon).await;
-        let (is_free, is_same) = handle.read(|earlier| (earlier.refused.is_some(), earlier.request == request));
+        // A dialog has no other id, so one whose answer was never pressed can be given another.
+        let was_unpressed = |earlier: &Operation| {
+            matches!(earlier.work, Work::Answer(_) | Work::Restart(_)) && earlier.receipt.status == Status::NotDelivered
+        };
+        let (is_free, is_same) =
+            handle.read(|earlier| (earlier.refused.is_some() || was_unpressed(earlier), earlier.request == request));
         if !is_free && !is_same {
             return Err(Code::Conflict.error(format!(
                 "operation_id {id:?} was used for a different request. Fetch that one's receipt with op_result, or choose a new id."

@@ -18,7 +18,7 @@ use crate::screen::Size;
 use crate::shell::note::Phase;
 
 /// A holder answers within milliseconds unless it has been stopped.
-const HOLDER_PATIENCE: Duration = Duration::from_secs(5);
+pub const HOLDER_PATIENCE: Duration = Duration::from_secs(5);
 const MAX_NAME_CHARS: usize = 100;
 
 /// The holder's status, for a caller that must not be kept waiting.

@@ -95,8 +95,9 @@ impl Link {
         self.ask(Action::Environment).await.ok()?.environment
     }
 
-    pub async fn count_processes(&mut self) -> usize {
-        self.ask(Action::CountProcesses).await.ok().and_then(|response| response.processes).unwrap_or(0)
+    /// `None` once the holder has gone.
+    pub async fn count_processes(&mut self) -> Option<usize> {
+        self.ask(Action::CountProcesses).await.ok()?.processes
     }
 
     pub async fn close(&mut self, signal: Option<i32>) -> Result<Status, Gone> {

@@ -164,9 +164,14 @@ pub struct Status {
     /// Since the last input or output.
     pub idle_ms: u64,
     pub shell: Option<Phase>,
+    /// Whether that shell is the terminal's own program, rather than one reached through it.
+    pub shell_is_local: bool,
     pub waiting: Option<Waiting>,
     /// The requested operation's note if it has one, and the latest input's last.
     pub notes: Vec<Note>,
+    /// The log offset up to which an input may have lost its note to later ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forgotten: Option<u64>,
     pub screen: Option<Snapshot>,
     /// Of the terminal's program; 128 plus the signal if one ended it.
     pub exit_code: Option<i32>,

@@ -90,6 +90,8 @@ pub struct Answer {
     /// The operation that the dialog held up.
     pub held: Option<String>,
     pub denies: bool,
+    /// Whether it is given by closing the session.
+    pub closes: bool,
 }
 
 /// Starting an agent again in its terminal. The session takes these on once that has happened.
@@ -132,6 +134,10 @@ pub struct Turn {
     pub behind: Vec<String>,
     /// The length of the vendor's record just before typing. While this is unset, nothing has been typed.
     pub record_offset: Option<u64>,
+    /// The same for the terminal's log.
+    pub log_offset: Option<u64>,
+    /// How a turn has ended, while its session is being closed: that destroys the evidence.
+    pub outcome: Option<Box<(Receipt, Option<Output>)>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

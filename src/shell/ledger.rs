@@ -81,6 +81,8 @@ pub struct Ledger {
     mid_line: bool,
     /// The prompt that came back after the latest input.
     returned: Option<Waiting>,
+    /// When the latest input whose note has been dropped was typed.
+    pub forgotten: Option<u64>,
     /// Counts changes that a watcher would want to hear of.
     pub changes: u64,
 }
@@ -154,7 +156,8 @@ impl Ledger {
         self.returned = None;
         self.awaits_editor = typed.is_line && typed.asked.as_ref().is_some_and(|asked| asked.editing);
         if self.entries.len() >= KEPT_NOTES {
-            self.entries.remove(self.entries.iter().position(|entry| entry.note.end.is_some()).unwrap_or(0));
+            let oldest = self.entries.iter().position(|entry| entry.note.end.is_some()).unwrap_or(0);
+            self.forgotten = self.forgotten.max(self.entries.remove(oldest).map(|entry| entry.note.typed_at));
         }
         let note = Note {
             operation: typed.operation,

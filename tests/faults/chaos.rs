@@ -91,6 +91,9 @@ impl Caller<'_> {
                 Some(reply) if ["queued", "running"].map(Value::from).contains(&reply["status"]) => {}
                 // So many daemons in a row were killed that the front end gave up.
                 Some(reply) if reply["error"]["message"].as_str().is_some_and(|why| why.contains("daemon")) => {}
+                // A preflight check was killed between its fork and its exec, where it looks like the daemon.
+                Some(reply)
+                    if reply["error"]["code"] == "preflight_failed" && reply.to_string().contains("SIGKILL") => {}
                 Some(reply) => return reply,
             }
         }

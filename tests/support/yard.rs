@@ -204,7 +204,8 @@ impl Drop for Yard {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let output = self.stored(|path| path.extension().is_some_and(|extension| extension == "raw"));
-            println!("logs:\n{}", self.stored(|path| path.extension().is_some_and(|extension| extension == "log")));
+            let logs = self.stored(|path| path.extension().is_some_and(|extension| extension == "log"));
+            println!("logs:\n{}", &logs[logs.floor_char_boundary(logs.len().saturating_sub(3000))..]);
             for session in self.json(&["list"])["sessions"].as_array().into_iter().flatten() {
                 let screen = self.cli(&["read", super::text(&session["session_id"]), "--screen"]).stdout;
                 println!("{session}\n{}", String::from_utf8_lossy(&screen));

@@ -42,6 +42,7 @@ pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
             Work::Open | Work::Send | Work::Keys => job.drive(terminal::resume),
             Work::Close { signal } => job.drive(move |job| close::drive(job, signal)),
             Work::Turn(turn) => job.drive(|job| agent::drive(job, turn)),
+            Work::Answer(answer) if answer.closes => job.drive(agent::answer::by_closing),
             Work::Answer(_) => job.drive(agent::answer::resume),
             Work::Restart(restart) => job.drive(|job| agent::restart::drive(job, restart, None)),
         };

@@ -19,8 +19,7 @@ pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
         ));
     }
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?;
-    // A request has one answer, so its id serves as the operation's.
-    let id = format!("answer-{:.100}", request.request_id);
+    let id = args::Answer::operation_id(&request.request_id);
     let claim = retries::claim(cx, Some(&id), &request, false).await.map_err(|error| match error.code {
         Code::Conflict => Code::Conflict
             .error("That request has already been given another answer. See what is pending with pty_read."),
@@ -73,7 +72,11 @@ async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Ha
         )));
     };
     let held = held_operation(cx, &session);
-    let work = Work::Answer(Answer { held: held.clone(), denies: matches!(action, Action::Deny(_)) });
+    let work = Work::Answer(Answer {
+        held: held.clone(),
+        denies: matches!(action, Action::Deny(_) | Action::Close),
+        closes: action == Action::Close,
+    });
     let session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };
     let keys = match action {
         Action::Trust => {
@@ -92,5 +95,6 @@ async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Ha
 fn held_operation(cx: &Context, session: &Session) -> Option<String> {
     let live = cx.daemon.live_operations(session.terminal).into_iter();
     let waiting = live.filter(|live| live.read(|live| matches!(live.work, Work::Turn(_) | Work::Restart(_))));
-    waiting.min_by_key(|live| live.read(|live| live.created_at)).map(|live| live.id())
+    let is_untyped = |work: &Work| matches!(work, Work::Turn(turn) if turn.record_offset.is_none());
+    waiting.min_by_key(|live| live.read(|live| (is_untyped(&live.work), live.created_at))).map(|live| live.id())
 }

@@ -39,7 +39,7 @@ pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
             Code::Busy.error("The agent is not idle. Wait with op_result or interrupt it, then repeat the call.")
         );
     }
-    if !profile.background(&screen).is_empty() {
+    if agent::has_background_work(&profile, &session, &screen)? {
         let message = "The agent has work in the background, which the restart for this would end. Have it stop that, then repeat the call.";
         return Err(Code::Busy.error(message));
     }

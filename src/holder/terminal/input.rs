@@ -32,6 +32,8 @@ impl Terminal {
             Expect::Anything => true,
             Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
             Expect::Question(kind) => self.waiting.as_ref().is_some_and(|waiting| waiting.kind == *kind),
+            // An agent that has not read the last keys shows a screen that those will change.
+            Expect::Screen(_) if matches!(write.input, Input::Keys(_)) && self.pty.has_unread_input() => false,
             Expect::Screen(guard) => {
                 self.typist.is_idle() && self.frame_due().is_none() && guard.holds(&self.snapshot())
             }

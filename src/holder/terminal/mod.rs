@@ -255,6 +255,8 @@ impl Terminal {
             shell: self.ledger.phase(),
             waiting: self.waiting.clone(),
             notes,
+            forgotten: self.ledger.forgotten,
+            shell_is_local: self.ledger.shell_is_local(),
             screen: (screen || self.is_agent() || full_screen || self.screen.modes().alternate_screen())
                 .then(|| self.snapshot()),
             exit_code: self.exit_code,

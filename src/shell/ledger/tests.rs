@@ -94,6 +94,24 @@ proptest! {
 }
 
 #[test]
+fn a_note_that_is_dropped_is_owned_up_to() {
+    let mut ledger = Ledger::new(String::new(), false);
+    for at in 1..300 {
+        let typed = Typed {
+            operation: at.to_string(),
+            is_line: false,
+            is_set_up: false,
+            has_enter: false,
+            echo: None,
+            asked: None,
+        };
+        ledger.typed(typed, at);
+        let is_noted = |earlier: u64| ledger.notes().any(|note| note.typed_at == earlier);
+        assert!((1..=at).all(|earlier| is_noted(earlier) != (ledger.forgotten >= Some(earlier))));
+    }
+}
+
+#[test]
 fn a_polling_program_is_done_only_when_its_known_prompt_follows_the_echo() {
     let mut stage = Stage { ledger: Ledger::new("open".into(), false), offset: 0 };
     stage.send("work", Some(remote_prompt("host$ ", false)));

@@ -1,11 +1,12 @@
 //! Approvals, questions and trust.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Worker, counted};
 use crate::assert_has;
 use crate::support::model::Script;
-use crate::support::{assert_error, text};
+use crate::support::{assert_error, descendants, eventually, signal, text};
 
 pub fn an_approval_is_for_one_command_once(mut w: Worker) {
     let run = || Script::Run(counted("made"));
@@ -164,4 +165,17 @@ pub fn a_prompt_racing_an_approval_never_approves(mut w: Worker) {
         assert_has!(w.call("pty_read", json!({}))["input"], {"kind": "approval", "command": asking["input"]["command"]});
         assert_eq!(w.runs("made"), 0);
     }
+}
+
+pub fn a_stalled_agent_gets_one_key_for_one_dialog(mut w: Worker) {
+    w.model.script("twice", Script::Steps(vec![Script::Run(counted("first")), Script::Run(counted("second"))]));
+    let asking = w.launch("twice", json!({}));
+    let agent = descendants(w.yard.processes("holder")[0]);
+    agent.iter().for_each(|pid| signal(*pid, Signal::STOP));
+    let unmoved = w.answer(&asking, "approve");
+    assert!(text(&unmoved["message"]).contains("not visibly taken"), "{unmoved}");
+    assert_error(&w.answer(&unmoved, "approve"), "conflict", "nothing was pressed");
+    agent.iter().for_each(|pid| signal(*pid, Signal::CONT));
+    eventually(|| w.client.result(asking["operation_id"].clone())["input"]["command"] == counted("second"));
+    assert_eq!((w.runs("first"), w.runs("second")), (1, 0));
 }

@@ -48,6 +48,7 @@ mod recorded {
         turns::background_work_is_reported_and_misleads_nothing,
         turns::agents_in_one_folder_each_get_their_own_answer,
         turns::two_hundred_turns_under_load,
+        dialogs::a_stalled_agent_gets_one_key_for_one_dialog,
         dialogs::a_long_command_is_given_exactly,
         dialogs::a_prompt_racing_an_approval_never_approves,
         lifetime::failed_preflight_leaves_no_session,

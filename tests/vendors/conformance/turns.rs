@@ -261,6 +261,9 @@ pub fn background_work_is_reported_and_misleads_nothing(mut w: Worker) {
     let delegate = Script::Steps(vec![Script::Delegate("help me"), Script::Say("delegated".into())]);
     assert_has!(w.send_scripted("delegate", delegate), {"output": "delegated", "background": ["subagent"]});
     w.model.request("help me");
+    if !w.is_grok() {
+        assert_error(&w.call("agent_configure", json!({"reasoning_effort": "low"})), "busy", "background");
+    }
     w.converse("while it helps");
     w.model.release("help me");
     for number in 3..6 {

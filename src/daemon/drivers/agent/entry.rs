@@ -46,14 +46,17 @@ fn dropped_after(earlier: &Handle) -> Option<Ending> {
 
 /// Types the prompt once the agent can take it. Gives an ending if nothing was typed.
 pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> Result<Option<Ending>> {
-    let (profile, earlier) = (observer.profile.clone(), earlier(job, turn)?);
+    let profile = observer.profile.clone();
+    // Prompts that were steered past this one count as before it.
+    let mut before = live_turns(&job.daemon, job.terminal, |other| other.steers && !turn.steers);
+    before.extend(earlier(job, turn)?);
     let patience = profile.patience();
     let mut may_clear = !turn.launch;
     let error = loop {
         if observer.alive().is_none() {
             return ended_before_typing(job, turn, observer).await.map(Some);
         }
-        if let Some(ending) = earlier.as_ref().and_then(dropped_after) {
+        if let Some(ending) = before.iter().find_map(dropped_after) {
             return Ok(Some(ending));
         }
         let still = observer.screen_since.elapsed();
@@ -127,7 +130,7 @@ async fn type_prompt(job: &Job, turn: &mut Turn, observer: &mut Observer, submit
         if observer.state == Some(State::Idle) && has_rival(job) {
             return Ok(false);
         }
-        turn.record_offset = Some(offset);
+        (turn.record_offset, turn.log_offset) = (Some(offset), observer.alive().map(|status| status.log_end));
         job.commit_to_typing(|operation, session| {
             operation.work = Work::Turn(turn.clone());
             (session.has_draft, session.has_history) = (false, session.has_history || !turn.verbatim);

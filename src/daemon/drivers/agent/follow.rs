@@ -93,7 +93,7 @@ fn agent(job: &Job, observer: &Observer) -> Result<Agent> {
     Ok(Agent::Alive {
         state: observer.state,
         since: observer.state_since.elapsed(),
-        reacted: status.note(&job.id).is_some_and(|note| status.log_end > note.typed_at),
+        reacted: status.note(&job.id).is_none_or(|note| status.log_end > note.typed_at),
         stopped: later.is_some_and(|later| later.read(|later| stops(&later.work))),
     })
 }

@@ -8,24 +8,34 @@ pub mod keys;
 pub mod observer;
 pub mod restart;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::close;
 use crate::agent::profile::Profile;
-use crate::agent::records::Record;
+use crate::agent::records::{Event, Record};
 use crate::api::non_empty;
 use crate::daemon::Daemon;
 use crate::daemon::job::{Ending, Handle, Job};
 use crate::receipts::{Batch, Session, Turn, Work};
+use crate::screen::Snapshot;
 use observer::Observer;
 
 pub async fn drive(job: Job, turn: Turn) -> Result<Ending> {
-    let mut ending = take_turn(&job, turn).await?;
+    let (mut ending, is_closing) = match turn.outcome {
+        Some(outcome) => (Ending::of(outcome.0, outcome.1), true),
+        None => (take_turn(&job, turn).await?, false),
+    };
     let session = job.session()?;
     // Someone who has sent another prompt has a use for it.
-    if session.is_one_shot && session.opened_by == job.id && session.last_turn.as_ref() == Some(&job.id) {
+    if is_closing || (session.is_one_shot && session.opened_by == job.id && session.last_turn.as_ref() == Some(&job.id))
+    {
+        if ending.refused.is_none() {
+            let outcome = Some(Box::new((ending.receipt.clone(), ending.output.clone())));
+            job.amend(Work::Turn(Turn { launch: true, outcome, record_offset: Some(0), ..Turn::default() })).await?;
+        }
         ending.receipt.survivors = non_empty(close::end_processes(&job.daemon, job.terminal, None).await.survivors);
         ending.closes = true;
     }
@@ -40,7 +50,9 @@ async fn take_turn(job: &Job, mut turn: Turn) -> Result<Ending> {
     }
     let mut observer = Observer::of(job).await?;
     let maybe_typed = match &observer.status {
-        Ok(status) => status.note(&job.id).is_some(),
+        Ok(status) => {
+            status.note(&job.id).is_some() || (turn.log_offset.is_some() && status.forgotten >= turn.log_offset)
+        }
         Err(_) => turn.record_offset.is_some(),
     };
     if !maybe_typed && let Some(ending) = entry::pass_gate(job, &mut turn, &mut observer).await? {
@@ -61,6 +73,17 @@ pub fn live_turns(daemon: &Daemon, terminal: uuid::Uuid, wanted: impl Fn(&Turn) 
 pub fn open_record(profile: &Profile, session: &Session) -> Option<Record> {
     let root = Path::new(session.record_root.as_ref()?);
     Record::open(profile.record.as_ref()?.format, root, session.conversation.as_ref()?)
+}
+
+/// Whether the agent has work that would end with it. Some of that shows only in the record.
+pub fn has_background_work(profile: &Profile, session: &Session, screen: &Snapshot) -> Result<bool> {
+    let mut subagents = HashMap::new();
+    for event in open_record(profile, session).map_or(Ok(Vec::new()), |mut record| record.news())? {
+        if let Event::Subagent { id, is_running } = event {
+            subagents.insert(id, is_running);
+        }
+    }
+    Ok(!profile.background(screen).is_empty() || subagents.into_values().any(|is_running| is_running))
 }
 
 /// Looks for the record. A vendor that chooses the conversation's id has the start of the current one in its title.

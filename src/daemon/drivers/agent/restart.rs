@@ -45,7 +45,7 @@ pub async fn drive(job: Job, restart: Restart, command: Option<(protocol::Restar
     // An error would say that nothing had happened.
     if ending.receipt.status == Status::NotDelivered {
         ending.receipt.message = ending.refused.take().map(|error| error.to_string()).or(ending.receipt.message);
-        (ending.receipt.status, ending.receipt.reason) = (Status::Failed, Some("exited".into()));
+        ending.receipt.status = Status::Failed;
     }
     Ok(ending)
 }
