@@ -172,6 +172,8 @@ impl Job {
     {
         let (handle, driver) = (self.handle(), tokio::spawn(driver(self.clone())));
         tokio::spawn(async move {
+            // The driver has had its first turn by now, so this does not delay its input.
+            self.daemon.store.witness(&self.id);
             let ending =
                 driver.await.unwrap_or_else(|_panic| Err(anyhow::anyhow!("internal error"))).unwrap_or_else(|error| {
                     tracing::error!(operation = self.id, "cannot follow an operation: {error:#}");

@@ -141,7 +141,6 @@ impl Ticket {
         // Registered first, so that nobody finds the intent in the store without its job.
         let job = Job::register(cx.daemon.clone(), operation);
         cx.daemon.commit(batch).await?;
-        cx.daemon.store.witness(&self.id);
         job.publish(Status::Queued, None, 0);
         Ok(job)
     }

@@ -35,6 +35,10 @@ pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
         batch.set_boot(&boot);
         daemon.store.apply(batch)?;
     }
+    if !unfinished.is_empty() {
+        // The last daemon may have died between writing an intent and syncing it.
+        daemon.store.sync()??;
+    }
     for operation in unfinished {
         let work = operation.work.clone();
         let job = Job::register(daemon.clone(), operation);
