@@ -1,6 +1,6 @@
 //! The real vendor CLIs against an instant model.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -110,8 +110,10 @@ impl<'a> Bare<'a> {
             row.to_screen
                 .time(|| self.tui.get_or_insert_with(|| Tui::spawn(self.yard, &command)).turn(self.vendor, prompt));
             self.turns += 1;
+            let began = Instant::now();
             while !self.is_recorded() {
-                std::thread::sleep(Duration::from_millis(1));
+                assert!(began.elapsed() < Duration::from_secs(20), "the turn was never recorded");
+                self.tui.as_mut().unwrap().pause();
             }
         });
     }

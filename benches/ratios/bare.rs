@@ -95,15 +95,29 @@ impl Tui {
     }
 
     fn read_until(&mut self, reached: impl Fn(&Signals, &vt100::Screen) -> bool) {
-        let mut buffer = [0; 16 << 10];
         // An agent that never gets there is ended, which fails the read below.
         self.watchdog.send(()).unwrap();
         while !reached(self.screen.callbacks(), self.screen.screen()) {
-            let length = self.pty.output.read(&mut buffer).unwrap();
-            assert!(length > 0, "the agent exited:\n{}", self.screen.screen().contents());
-            self.screen.process(&buffer[..length]);
-            self.input.write_all(std::mem::take(&mut self.screen.callbacks_mut().replies).as_bytes()).unwrap();
+            self.read();
         }
+    }
+
+    /// Waits a millisecond, without leaving the agent blocked on its output.
+    pub fn pause(&mut self) {
+        let mut readable = libc::pollfd { fd: self.pty.master.as_raw_fd().unwrap(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: the pointer is to one valid entry.
+        #[allow(unsafe_code)]
+        if unsafe { libc::poll(&mut readable, 1, 1) } > 0 {
+            self.read();
+        }
+    }
+
+    fn read(&mut self) {
+        let mut buffer = [0; 16 << 10];
+        let length = self.pty.output.read(&mut buffer).unwrap();
+        assert!(length > 0, "the agent exited:\n{}", self.screen.screen().contents());
+        self.screen.process(&buffer[..length]);
+        self.input.write_all(std::mem::take(&mut self.screen.callbacks_mut().replies).as_bytes()).unwrap();
     }
 
     /// Pastes `prompt` at the composer, and returns when the agent shows that its turn is done.

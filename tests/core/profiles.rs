@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::assert_has;
 use crate::support::mcp::Client;
-use crate::support::{Yard, assert_error, text};
+use crate::support::{Yard, assert_error, eventually, text};
 
 fn yard_with_parrot() -> Yard {
     let yard = Yard::new();
@@ -126,4 +126,20 @@ fn nothing_is_typed_into_a_screen_that_no_rule_knows() {
     assert!(!yard.project.join("accepted").exists());
     assert_has!(client.result("x"), {"status": "not_delivered", "reason": "not_ready"});
     assert_error(&client.close("p"), "not_found", "no session");
+}
+
+#[test]
+fn a_prompt_that_gets_no_reaction_for_a_while_is_typed_once() {
+    let yard = yard_with_parrot().with_env("SILENT_UNTIL", "silence");
+    let (mut client, silence, gate) = (yard.connect(), yard.gate("silence"), yard.gate("turn-gate"));
+    client.call("parrot_agent", json!({"session_name": "p", "timeout": 100}));
+    let request = json!({"session_id": "p", "text": "hello", "operation_id": "x", "timeout": 5});
+    assert_has!(client.call("pty_send", request), {"status": "running"});
+    silence.open();
+    eventually(|| yard.count_lines("prompts") == 1);
+    // This has the supervisor see it at work.
+    client.call("op_result", json!({"operation_ids": ["x"]}));
+    gate.open();
+    assert_has!(client.result("x"), {"status": "completed"});
+    assert_eq!(yard.read("prompts"), "hello\n");
 }
