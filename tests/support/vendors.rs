@@ -28,12 +28,16 @@ const SETTINGS: [&str; 14] = [
 /// Tables in which a CLI keeps notes of its own from its first start.
 const OWN_NOTES: [&str; 2] = ["tui", "marketplace"];
 
+/// The folder that has the CLIs.
+pub fn installed() -> PathBuf {
+    let folder = std::env::var_os("PTYARD_TEST_VENDORS");
+    folder.expect("run this through scripts/test or scripts/bench, which install the vendor CLIs").into()
+}
+
 /// A scratch installation in which every vendor works and asks before it runs a command, with a project that none trusts.
 /// The test fails if their settings end up other than it wrote them.
 pub fn yard_with_vendors() -> (Yard, Model) {
-    let installed = std::env::var_os("PTYARD_TEST_VENDORS")
-        .expect("run this through scripts/test or scripts/bench, which install the vendor CLIs");
-    let (installed, model) = (PathBuf::from(installed), Model::start());
+    let (installed, model) = (installed(), Model::start());
     let mut yard = Yard::new()
         .with_env("MOCK_KEY", "dummy")
         .with_env("ANTHROPIC_BASE_URL", &model.url)

@@ -153,8 +153,9 @@ pub fn a_prompt_racing_an_approval_never_approves(mut w: Worker) {
 
     // The worst case, which the race is too quick to hit: the same keys, typed when the dialog is already open.
     if !w.is_grok() {
+        const RULES: &str = "rule = [{ state = 'working', status = 'blocked' }, { state = 'idle', status = 'idle' }]";
         let keys = if w.name == "codex" { "F12" } else { "C-x Enter" };
-        let rule = format!("prompt.interrupt = '{keys}'\n[[rule]]\nstate = 'working'\nstatus = 'blocked'");
+        let rule = format!("prompt.interrupt = '{keys}'\n{RULES}");
         let asking = w.send_scripted("work", Script::Run(counted("made")));
         let profile = w.yard.home.join(format!(".ptyard/launchers/{}.toml", w.name));
         w.yard.write(&profile, &format!("extends = '{}'\n{rule}", w.name));

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Worker;
 use crate::assert_has;
 use crate::support::model::{Script, answer_to};
-use crate::support::vendors::codex_config;
+use crate::support::vendors::{codex_config, installed};
 use crate::support::{assert_error, descendants, kill, text, wait_for_exit};
 
 pub fn failed_preflight_leaves_no_session(mut w: Worker) {
@@ -48,7 +48,7 @@ pub fn failed_preflight_leaves_no_session(mut w: Worker) {
 
 pub fn access_is_enforced(mut w: Worker) {
     // Sandboxes leave the temporary folders open, and the scratch installation is in one.
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let folder = tempfile::tempdir_in(installed()).unwrap();
     for (access, may_write) in [("read-only", false), ("workspace", true), ("full", true)] {
         let file = folder.path().join(access);
         let write = match w.name {
