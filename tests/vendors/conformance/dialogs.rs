@@ -180,3 +180,23 @@ pub fn a_stalled_agent_gets_one_key_for_one_dialog(mut w: Worker) {
     eventually(|| w.client.result(asking["operation_id"].clone())["input"]["command"] == counted("second"));
     assert_eq!((w.runs("first"), w.runs("second")), (1, 0));
 }
+
+pub fn a_multiple_choice_is_ticked_and_then_submitted(mut w: Worker) {
+    let (tool, many) = if w.name == "claude" { ("AskUserQuestion", "multiSelect") } else { ("question", "multiple") };
+    let options = ["Apple", "Pear", "Plum"].map(|label| json!({"label": label, "description": "a fruit"}));
+    let question = json!({"question": "Which fruit?", "header": "Fruit", "options": options, many: true});
+    w.model.script("ask", Script::Call(tool, json!({"questions": [question]})));
+    let mut receipt = w.launch("ask", json!({}));
+    for tick in ["Apple", "Plum"] {
+        receipt = w.answer(&receipt, tick);
+        assert_has!(receipt, {"status": "needs_input", "message": null});
+    }
+    for step in ["Next", "Submit", "Submit answers"] {
+        if receipt["input"]["choices"].as_array().is_some_and(|choices| choices.contains(&step.into())) {
+            receipt = w.answer(&receipt, step);
+        }
+    }
+    assert_has!(receipt, {"status": "completed"});
+    let chosen = &w.model.request("ask").tool_results[0];
+    assert!(chosen.contains("Apple") && chosen.contains("Plum") && !chosen.contains("Pear"), "{chosen}");
+}

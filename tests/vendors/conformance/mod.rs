@@ -36,6 +36,12 @@ mod resumable {
     });
 }
 
+mod forms {
+    suite!(claude opencode => {
+        dialogs::a_multiple_choice_is_ticked_and_then_submitted,
+    });
+}
+
 mod recorded {
     suite!(codex grok composer claude => {
         turns::long_prompts_and_answers_arrive_exactly,
