@@ -54,8 +54,8 @@ fn line(daemon: &Daemon, operation: &Operation) -> Result<Value> {
         Work::Keys => "key",
         Work::Close { .. } => "close",
         Work::Answer(answer) if answer.denies => "deny",
-        work if matches!(work, Work::Answer(_)) || work.held().is_some() => "answer",
-        Work::Answer(_) | Work::Restart(_) => "configure",
+        Work::Restart(restart) if restart.held.is_none() => "configure",
+        Work::Answer(_) | Work::Restart(_) => "answer",
     };
     let context = json!({
         "kind": kind, "created_at": operation.created_at, "held": operation.work.held(),

@@ -213,6 +213,7 @@ impl Vacancy {
             has_draft: false,
             has_history: false,
             record_root: None,
+            resumed_at: None,
             conversation: None,
             nonce: Uuid::new_v4().simple().to_string(),
             cursor: 0,

@@ -183,6 +183,8 @@ pub struct Session {
     pub has_history: bool,
     /// Where an agent's vendor keeps its records.
     pub record_root: Option<String>,
+    /// The length of a resumed conversation's record at the launch. The sub-agents before it died with their agent.
+    pub resumed_at: Option<u64>,
     /// The id of an agent's conversation, or as much of it as is known.
     pub conversation: Option<String>,
     /// What the terminal's shells put in their marks.

@@ -44,6 +44,11 @@ impl Key {
         self.bytes.ends_with(['\r', '\n'])
     }
 
+    /// The character that it types, if any.
+    pub fn character(&self) -> Option<char> {
+        self.bytes.chars().next().filter(|character| !character.is_control())
+    }
+
     pub fn is_interrupt(&self) -> bool {
         self.bytes == "\x03"
     }

@@ -46,7 +46,6 @@ pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
 
 async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Handle> {
     let (session, profile) = cx.agent(&request.session_id)?;
-    cx.admit(request.text.as_ref().map_or(0, String::len))?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let mut status = sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?;
     let screen = status.screen.take().unwrap_or_default();
@@ -71,12 +70,11 @@ async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Ha
             pending.choices.unwrap_or_default().join(", ")
         )));
     };
-    let held = held_operation(cx, &session);
-    let work = Work::Answer(Answer {
-        held: held.clone(),
-        denies: matches!(action, Action::Deny(_) | Action::Close),
-        closes: action == Action::Close,
-    });
+    let (held, denies) = (held_operation(cx, &session), matches!(action, Action::Deny(_) | Action::Close));
+    if !denies {
+        cx.admit(request.text.as_ref().map_or(0, String::len))?;
+    }
+    let work = Work::Answer(Answer { held: held.clone(), denies, closes: action == Action::Close });
     let session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };
     let keys = match action {
         Action::Trust => {

@@ -26,6 +26,7 @@ pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
         Claim::New(ticket) => ticket,
     };
     let (session, profile) = cx.agent(&request.session_id)?;
+    cx.admit(0)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let screen =
         sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?.screen.unwrap_or_default();

@@ -78,7 +78,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         None => None,
     };
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
-    let session = Session {
+    let mut session = Session {
         launcher: Some(launcher.into()),
         choices: Some(choices),
         parent: parent.session,
@@ -89,6 +89,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         has_history: plan.site.resume.is_some(),
         ..vacancy.session(cx, &ticket, terminal, &plan.program, &cwd.path, Size::DEFAULT)?
     };
+    session.resumed_at = drivers::agent::open_record(&profile, &session).and_then(|record| record.length().ok());
     plan.write_files(&profile)?;
     let launch_variables = plan.env.keys().cloned().collect();
     Lineage { session: Some(session.name.clone()), depth: parent.depth + 1, launch_variables }

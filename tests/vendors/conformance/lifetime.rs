@@ -155,3 +155,14 @@ pub fn a_restart_keeps_the_conversation_and_its_limits(mut w: Worker) {
     assert!(request.body.to_string().contains(&answer_to("first")) && request.model == w.other_model());
     assert!(request.body["tools"].as_array().map(Vec::len) <= tools.as_array().map(Vec::len), "it has gained tools");
 }
+
+/// A record never says that a sub-agent has died with its agent.
+pub fn a_resumed_agent_has_no_subagents(mut w: Worker) {
+    let conversation = w.start(json!({"access": "full"}))["conversation_id"].take();
+    w.model.hold("help me");
+    w.send_scripted("delegate", Script::Steps(vec![Script::Delegate("help me"), Script::Say("delegated".into())]));
+    w.model.request("help me");
+    w.yard.kill_everything();
+    assert_has!(w.launch("resumed", json!({"resume": conversation})), {"status": "completed"});
+    assert_has!(w.call("agent_configure", json!({"reasoning_effort": "low"})), {"status": "completed"});
+}

@@ -36,6 +36,12 @@ mod resumable {
     });
 }
 
+mod delegating {
+    suite!(codex => {
+        lifetime::a_resumed_agent_has_no_subagents,
+    });
+}
+
 mod forms {
     suite!(claude opencode => {
         dialogs::a_multiple_choice_is_ticked_and_then_submitted,

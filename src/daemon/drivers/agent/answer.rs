@@ -49,7 +49,7 @@ async fn has_moved_on(observer: &mut Observer, before: &protocol::Guard) -> bool
     observer.until(Instant::now() + REDRAW, |now| is_gone(now) && is_typed(now)).await
 }
 
-fn ending(was_taken: bool) -> Ending {
+pub fn ending(was_taken: bool) -> Ending {
     if !was_taken {
         let message = "The agent has not visibly taken the answer. If it still asks, it is under a new request_id.";
         return Ending::because(Status::Unknown, "no_effect", message);

@@ -17,6 +17,7 @@ use crate::screen::keys::Key;
 pub async fn press(job: Job, keys: Vec<Key>, guard: protocol::Guard, _keyboard: Guard) -> Result<Ending> {
     let mut observer = Observer::of(&job).await?;
     let (state, screen, is_nothing) = (observer.state, observer.screen.clone(), keys.is_empty());
+    let writes = keys.iter().any(|key| key.character().is_some());
     let pressed = match state.and_then(State::dialog) {
         Some(_) => observer.write_in_dialog(&job, Input::Keys(keys), guard).await,
         None => observer.write(&job, Input::Keys(keys), guard).await,
@@ -37,7 +38,10 @@ pub async fn press(job: Job, keys: Vec<Key>, guard: protocol::Guard, _keyboard: 
         Some(state) if state.is_at_rest() => is_nothing || now.screen != screen,
         _ => now.state.is_some_and(State::is_at_rest),
     };
-    let evidence = observer.until(Instant::now() + 2 * KEY_EFFECT, has_reacted).await.then_some(Evidence::Screen);
+    // The last turn's footer may still be drawn. A vendor drops a character that a paste overtakes, so that must not count.
+    let has_written = |now: &Observer| !writes || now.screen.composer != screen.composer;
+    observer.until(Instant::now() + 2 * KEY_EFFECT, |now| has_reacted(now) && has_written(now)).await;
+    let evidence = has_reacted(&observer).then_some(Evidence::Screen);
     let receipt = Receipt {
         status: Status::Completed,
         evidence,

@@ -78,9 +78,12 @@ pub fn open_record(profile: &Profile, session: &Session) -> Option<Record> {
 /// Whether the agent has work that would end with it. Some of that shows only in the record.
 pub fn has_background_work(profile: &Profile, session: &Session, screen: &Snapshot) -> Result<bool> {
     let mut subagents = HashMap::new();
-    for event in open_record(profile, session).map_or(Ok(Vec::new()), |mut record| record.news())? {
-        if let Event::Subagent { id, is_running } = event {
-            subagents.insert(id, is_running);
+    if let Some(mut record) = open_record(profile, session) {
+        record.skip_to(session.resumed_at.unwrap_or_default())?;
+        for event in record.news()? {
+            if let Event::Subagent { id, is_running } = event {
+                subagents.insert(id, is_running);
+            }
         }
     }
     Ok(!profile.background(screen).is_empty() || subagents.into_values().any(|is_running| is_running))

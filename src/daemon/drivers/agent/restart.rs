@@ -1,10 +1,12 @@
 //! Starting an agent again in its terminal, to give it other arguments.
 
 use anyhow::Result;
+use tokio::time::Instant;
 
-use super::entry;
-use super::observer::Observer;
-use crate::api::{Receipt, Status};
+use super::observer::{Observer, REDRAW};
+use super::{answer, entry};
+use crate::agent::gate::State;
+use crate::api::Status;
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::Guard;
 use crate::daemon::sessions;
@@ -36,10 +38,11 @@ pub async fn drive(job: Job, restart: Restart, command: Option<(protocol::Restar
         ..job.session()?
     });
     job.daemon.commit(batch).await?;
-    if restart.held.is_some() {
-        return Ok(Ending::of(Receipt { status: Status::Completed, ..Receipt::default() }, None));
-    }
     let mut observer = Observer::of(&job).await?;
+    if restart.held.is_some() {
+        let has_left = |now: &Observer| now.state != Some(State::Trust);
+        return Ok(answer::ending(observer.until(Instant::now() + REDRAW, has_left).await));
+    }
     let launch = &mut Turn { launch: true, ..Turn::default() };
     let mut ending = entry::pass_gate(&job, launch, &mut observer).await?.unwrap_or_default();
     // An error would say that nothing had happened.
