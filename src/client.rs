@@ -25,6 +25,8 @@ const SHORT_LIFE: Duration = Duration::from_millis(500);
 pub struct Client {
     home: Home,
     audience: Audience,
+    /// Whether replies keep their secrets.
+    pub is_exact: bool,
     pub caller: Caller,
     /// The terminal last seen under each session name.
     known: Mutex<HashMap<String, Uuid>>,
@@ -34,7 +36,14 @@ pub struct Client {
 
 impl Client {
     pub fn new(home: Home, audience: Audience) -> Self {
-        Self { home, audience, caller: Caller::this_process(), known: Mutex::default(), spare: Mutex::default() }
+        Self {
+            home,
+            audience,
+            is_exact: false,
+            caller: Caller::this_process(),
+            known: Mutex::default(),
+            spare: Mutex::default(),
+        }
     }
 
     /// Dropping the future ends the wait, not the work.
@@ -46,13 +55,14 @@ impl Client {
             tool: tool.into(),
             fallback_id: Uuid::new_v4().simple().to_string()[16..].into(),
             audience: self.audience,
+            is_exact: self.is_exact,
             known_terminal: name.and_then(|name| self.known.lock().expect("not poisoned").get(name).copied()),
             settings: variables
                 .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
             caller: definition
-                .filter(|tool| matches!(tool.kind, Kind::Open | Kind::Launch | Kind::Doctor))
+                .filter(|tool| matches!(tool.kind, Kind::Open | Kind::Confirm | Kind::Launch | Kind::Doctor))
                 .map(|_| self.caller.clone()),
             arguments,
             waited: Duration::ZERO,
@@ -147,7 +157,7 @@ impl Client {
         // An ordinary call first, which replaces a daemon that is out of date.
         self.call("pty_list", Arguments::new()).await?;
         let (mut connection, cut_short) = (self.connect().await?, "the daemon ended during the export");
-        connection.send(&Request::<Call>::Export).await.context(cut_short)?;
+        connection.send(&Request::<Call>::Export { is_exact: self.is_exact }).await.context(cut_short)?;
         loop {
             match connection.receive().await.context(cut_short)? {
                 Answer::Exported(Some(receipt)) if write(&receipt) => {}

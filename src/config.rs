@@ -3,21 +3,33 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use crate::api::{Code, Result};
+use crate::guard;
 
 pub const VARIABLE_PREFIX: &str = "PTYARD_";
 /// These hold for no one call, so the daemon takes them from the front end that starts it.
 pub const DAEMON_VARIABLES: [&str; 2] = ["PTYARD_MAX_IDLE_SECONDS", "PTYARD_RETENTION_SECONDS"];
 const DAY: u64 = 24 * 60 * 60;
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub limits: Limits,
     pub output: Output,
+    pub guard: Arc<guard::Settings>,
+    pub sandbox: Sandbox,
+}
+
+/// The defaults of `pty_open`'s `sandbox` and `network`.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub enabled: bool,
+    pub network: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -25,11 +37,12 @@ pub struct Config {
 pub struct Output {
     /// Whether long output keeps its relevant lines, rather than only its ends.
     pub reduce: bool,
+    pub redact: bool,
 }
 
 impl Default for Output {
     fn default() -> Self {
-        Self { reduce: true }
+        Self { reduce: true, redact: true }
     }
 }
 
@@ -64,11 +77,12 @@ impl Config {
     /// The file's settings, with limits overridden by `PTYARD_*` variables.
     pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
         let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
-        let Self { mut limits, output } = match std::fs::read_to_string(file) {
+        let mut config: Self = match std::fs::read_to_string(file) {
             Ok(text) => toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
             Err(error) => return Err(invalid(format!("cannot read {}: {error}", file.display()))),
         };
+        let limits = &mut config.limits;
         for (name, limit) in [
             ("PTYARD_MAX_INPUT_BYTES", &mut limits.max_input_bytes),
             ("PTYARD_MAX_SESSIONS", &mut limits.max_sessions),
@@ -83,6 +97,6 @@ impl Config {
                 *limit = value.trim().parse().map_err(not_a_number)?;
             }
         }
-        Ok(Self { limits, output })
+        Ok(config)
     }
 }

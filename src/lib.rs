@@ -13,6 +13,7 @@ mod crash;
 mod daemon;
 mod environment;
 mod frame;
+mod guard;
 mod holder;
 mod home;
 mod logging;
@@ -21,6 +22,7 @@ mod os;
 mod output;
 mod receipts;
 mod screen;
+mod secrets;
 mod shell;
 
 pub use cli::run;

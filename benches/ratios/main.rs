@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 13] = [
+    let groups: [(&str, fn()); 14] = [
         ("codex", agents::codex),
         ("grok", agents::grok),
         ("composer", agents::composer),
@@ -26,6 +26,7 @@ fn main() {
         ("flood", terminals::flood),
         ("read", terminals::read),
         ("input", terminals::input),
+        ("guard", terminals::guard),
         ("memory", terminals::memory),
         ("scale", scale::many_receipts),
         ("tools", terminals::tool_list),

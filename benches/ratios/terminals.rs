@@ -181,6 +181,19 @@ pub fn input() {
     ratio_row("`read -p` to `needs_input`, MCP", &question, "our `echo hi`", &echo, None);
 }
 
+pub fn guard() {
+    let yard = Yard::new();
+    let line = "if [ -d \"$out/a\" ]; then rm -rf \"$out/a\" && git add $(ls src) | tee -a log; fi\n";
+    let [mut large, mut small]: [Samples; 2] = Default::default();
+    for _ in 0..11 {
+        for (samples, bytes) in [(&mut large, 1 << 20), (&mut small, (1 << 20) / 10)] {
+            let script = line.repeat(bytes / line.len());
+            assert_eq!(samples.time(|| yard.cli_with_stdin(&["guard", "-"], &script)).stdout, b"allowed\n");
+        }
+    }
+    ratio_row("Judging a 1 MiB script, CLI", &large, "a tenth of it", &small, Some(12.0));
+}
+
 pub fn memory() {
     let yard = Yard::new();
     let mut client = yard.connect();

@@ -192,6 +192,7 @@ impl Plan {
             max_log_bytes,
             kind: ProgramKind::Agent,
             nonce: uuid::Uuid::new_v4().simple().to_string(),
+            sandbox: None,
         }
     }
 }

@@ -40,6 +40,10 @@ pub struct Open {
     pub env: BTreeMap<String, String>,
     pub cols: Option<u16>,
     pub rows: Option<u16>,
+    /// Confine writes to cwd and temp, with no network
+    pub sandbox: Option<bool>,
+    /// Allow network in the sandbox
+    pub network: Option<bool>,
     /// Your id for this call; a repeat replays it
     #[serde(skip_serializing)]
     pub operation_id: Option<String>,
@@ -130,6 +134,16 @@ pub struct Close {
     pub signal: Option<String>,
     #[serde(skip_serializing)]
     pub operation_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Confirm {
+    pub operation_id: String,
+    pub text: String,
+    /// Why it is meant; kept on record
+    pub justification: String,
+    pub timeout: Option<f64>,
 }
 
 #[skip_serializing_none]

@@ -16,7 +16,9 @@ use super::{Reply, Result};
 pub enum Request<C = Box<Call>> {
     Call(C),
     /// Answered by [`Answer::Exported`]s.
-    Export,
+    Export {
+        is_exact: bool,
+    },
     /// Ends the daemon, which answers by closing the connection.
     Stop,
 }
@@ -28,6 +30,9 @@ pub struct Call {
     /// The operation's id if the arguments give none, so that the front end can repeat the call safely.
     pub fallback_id: String,
     pub audience: Audience,
+    /// Whether secrets are to be left in the reply.
+    #[serde(default)]
+    pub is_exact: bool,
     /// How long the call has already waited, on daemons that died.
     pub waited: Duration,
     /// The terminal that this front end last saw under the session's name.

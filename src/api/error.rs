@@ -1,6 +1,7 @@
 //! The one error type that callers see.
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +17,7 @@ pub enum Code {
     Blocked,
     Busy,
     SessionExited,
+    Refused,
     TooLarge,
     Storage,
 }
@@ -23,18 +25,28 @@ pub enum Code {
 impl Code {
     /// An error of this kind. The message names the cause and the next step.
     pub fn error(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), screen: None }
+        Error { code: self, message: message.into(), screen: None, refusal: None }
     }
 }
 
 /// A call that had no effect: nothing was typed and no new session is left.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{}: {message}{}", super::word(code), screen.as_ref().map(|s| format!("\nThe screen:\n{s}")).unwrap_or_default())]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screen: Option<String>,
+    #[serde(flatten)]
+    pub refusal: Option<Box<Refusal>>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub rule: String,
+    pub operation_id: Option<String>,
+    /// What `pty_confirm` must be given, where the call had no `text`.
+    pub text: Option<String>,
 }
 
 impl Error {

@@ -11,7 +11,7 @@ mod reply;
 mod text;
 pub mod tools;
 
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Refusal, Result};
 pub use reply::*;
 
 /// The word that a unit variant has on the wire.

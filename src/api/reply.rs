@@ -44,6 +44,9 @@ pub struct Receipt {
     pub reason: Option<String>,
     /// The reason in full, in the vendor's words where it gave any.
     pub message: Option<String>,
+    /// The guard's rule that refused it, or whose refusal was confirmed.
+    pub rule: Option<String>,
+    pub justification: Option<String>,
     pub evidence: Option<Evidence>,
     pub input: Option<Input>,
     #[serde(flatten)]
@@ -79,6 +82,8 @@ pub struct Shown {
     pub dropped_bytes: Option<u64>,
     /// The `offset` for `op_result` that continues an answer.
     pub next_offset: Option<usize>,
+    /// How many markers stand for secrets in the reply.
+    pub redacted: Option<usize>,
 }
 
 impl Shown {
@@ -143,6 +148,8 @@ pub struct Input {
     pub text: String,
     /// The command to approve, exactly, where the vendor's record has it. The screen may wrap or cut it.
     pub command: Option<String>,
+    /// What the guard makes of the command to approve.
+    pub guard: Option<Verdict>,
     /// For `agent_answer`. No other dialog has it, not even a later one with the same text.
     pub request_id: Option<String>,
     pub choices: Option<Vec<String>>,
@@ -150,8 +157,16 @@ pub struct Input {
 
 impl Input {
     pub fn new(kind: InputKind, text: impl Into<String>) -> Self {
-        Self { kind, text: text.into(), command: None, request_id: None, choices: None }
+        Self { kind, text: text.into(), command: None, guard: None, request_id: None, choices: None }
     }
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub allowed: bool,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -208,6 +223,7 @@ pub struct SessionSummary {
     pub exit_code: Option<i32>,
     pub launcher: Option<String>,
     pub command: Option<String>,
+    pub sandbox: Option<bool>,
     /// The session in which the caller that opened it was running.
     pub parent: Option<String>,
     pub conversation_id: Option<String>,

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use serde_json::{Value, json};
 
-use super::{Health, Reading, Receipt, Reply, SessionSummary, Shown};
+use super::{Error, Health, Reading, Receipt, Reply, SessionSummary, Shown};
 
 /// One line of `key=value` for every field but the output, so that text and JSON cannot drift apart.
 fn facts(result: &Value) -> String {
@@ -44,6 +44,16 @@ impl Display for Receipt {
         with_output(f, &self.facts(), &self.shown)
     }
 }
+
+impl Display for Error {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", super::word(&self.code), self.message)?;
+        self.refusal.iter().try_for_each(|refusal| write!(f, "\n{}", facts(&json!(refusal))))?;
+        self.screen.iter().try_for_each(|screen| write!(f, "\nThe screen:\n{screen}"))
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl Display for SessionSummary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

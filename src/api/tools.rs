@@ -16,6 +16,7 @@ pub enum Kind {
     Key,
     List,
     Close,
+    Confirm,
     Result,
     Answer,
     Configure,
@@ -45,7 +46,7 @@ pub struct Tool {
     pub schema: fn() -> Map<String, Value>,
 }
 
-pub const FIXED: [Tool; 10] = [
+pub const FIXED: [Tool; 11] = [
     Tool {
         kind: Kind::Open,
         name: "pty_open",
@@ -100,6 +101,15 @@ pub const FIXED: [Tool; 10] = [
         effect: Effect::Ends,
         description: "End a terminal or agent and all its processes. Results stay readable.",
         schema: schema::<args::Close>,
+    },
+    Tool {
+        kind: Kind::Confirm,
+        name: "pty_confirm",
+        subcommand: "confirm",
+        positional: &["operation_id", "text", "justification"],
+        effect: Effect::Runs,
+        description: "Run, once, the exact text that was refused as destructive. Only if the user wants that.",
+        schema: schema::<args::Confirm>,
     },
     Tool {
         kind: Kind::Result,

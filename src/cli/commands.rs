@@ -18,6 +18,8 @@ Exit status: 0 success; 1 failed, interrupted or a non-zero exit code; 2 an erro
 pub fn command() -> Command {
     let json =
         Arg::new("json").long("json").global(true).action(ArgAction::SetTrue).help("Print the structured result");
+    let exact =
+        Arg::new("no-redact").long("no-redact").global(true).action(ArgAction::SetTrue).help("Leave secrets in");
     let all = Arg::new("all").long("all").action(ArgAction::SetTrue).help("Close every terminal too");
     Command::new("ptyard")
         .version(env!("CARGO_PKG_VERSION"))
@@ -25,10 +27,11 @@ pub fn command() -> Command {
         .after_help(EXIT_STATUS)
         .subcommand_required(true)
         .arg_required_else_help(true)
-        .arg(json)
+        .args([json, exact])
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
         .subcommands([&tools::LAUNCH].into_iter().chain(&tools::FIXED).map(subcommand))
         .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
+        .subcommand(super::guard::command())
         .subcommand(super::launchers::command())
         .subcommand(
             Command::new("stop")
@@ -114,14 +117,19 @@ pub fn arguments(tool: &Tool, matches: &ArgMatches) -> Result<Arguments> {
                 let pairs: Option<Value> = texts().map(|pair| pair.split_once('=')).collect();
                 pairs.ok_or_else(|| invalid(format!("--{name} takes NAME=VALUE.")))?
             }
-            _ if FROM_STDIN.contains(&name.as_str()) && texts().eq(["-"]) => {
-                let text = std::io::read_to_string(std::io::stdin())
-                    .map_err(|error| invalid(format!("Cannot read stdin: {error}. Give it UTF-8 text.")))?;
-                text.trim_start_matches('\u{feff}').into()
-            }
+            _ if FROM_STDIN.contains(&name.as_str()) => texts().next().map(text_or_stdin).transpose()?.into(),
             _ => texts().next().into(),
         };
         arguments.insert(name, value);
     }
     Ok(arguments)
+}
+
+pub fn text_or_stdin(argument: &str) -> Result<String> {
+    if argument != "-" {
+        return Ok(argument.into());
+    }
+    let text = std::io::read_to_string(std::io::stdin())
+        .map_err(|error| Code::InvalidArgument.error(format!("Cannot read stdin: {error}. Give it UTF-8 text.")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

@@ -1,6 +1,7 @@
 //! The command line: a subcommand for each tool, and the few that are not tools.
 
 mod commands;
+mod guard;
 mod launchers;
 mod report;
 
@@ -40,10 +41,15 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
     };
     let outcome = runtime.block_on(async {
         let home = Home::locate()?;
-        let client = || Client::new(home.clone(), Audience::Script);
+        let client = || {
+            let mut client = Client::new(home.clone(), Audience::Script);
+            client.is_exact = matches.get_flag("no-redact");
+            client
+        };
         match tools::FIXED.iter().chain([&tools::LAUNCH]).find(|tool| tool.subcommand == subcommand) {
             Some(tool) => call(&client(), tool, matches, report).await,
             None if subcommand == "launchers" => launchers::run(&home, matches, report).await,
+            None if subcommand == "guard" => guard::run(&home, matches, report),
             None if subcommand == "export" => export(&client()).await,
             None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,
             None => {

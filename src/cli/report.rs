@@ -51,6 +51,7 @@ fn print_receipt(kind: Kind, receipt: &Receipt) {
     if exit_status(receipt) != 0
         || receipt.hint.is_some()
         || receipt.replayed
+        || receipt.shown.redacted.is_some()
         || receipt.altered.is_some()
         || receipt.background.is_some()
     {
@@ -66,7 +67,7 @@ impl Report {
             Reply::Results(receipts) if receipts.len() == 1 => print_receipt(kind, &receipts[0]),
             Reply::Reading(reading) => {
                 print_output(&reading.shown);
-                if reading.hint.is_some() || reading.shown.dropped_bytes.is_some() {
+                if reading.hint.is_some() || reading.shown.dropped_bytes.is_some() || reading.shown.redacted.is_some() {
                     print(stderr(), reading.facts());
                 }
             }

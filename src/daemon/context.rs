@@ -11,7 +11,8 @@ use crate::agent::profile::Profile;
 use crate::api::call::{Call, Caller};
 use crate::api::{Code, Result};
 use crate::config::{Config, Limits};
-use crate::receipts::Session;
+use crate::output::View;
+use crate::receipts::{Hold, Session};
 
 pub struct Context {
     pub daemon: Arc<Daemon>,
@@ -21,6 +22,8 @@ pub struct Context {
     pub peer: Option<i32>,
     /// Broken settings stop new work, but not reading results or closing.
     pub config: Result<Config>,
+    /// The refusal that this call confirms.
+    pub confirmed: Option<Hold>,
     pub presence: Presence,
     /// Tells the front end which earlier operation the call has joined.
     pub joined: mpsc::UnboundedSender<String>,
@@ -46,6 +49,22 @@ impl Presence {
 impl Context {
     pub fn limits(&self) -> Result<Limits> {
         self.config.clone().map(|config| config.limits)
+    }
+
+    pub fn redacts(&self) -> bool {
+        !self.call.is_exact && self.config.as_ref().map_or(true, |config| config.output.redact)
+    }
+
+    pub fn view(&self, session: &Session) -> View {
+        View { size: session.size, redacts: self.redacts() }
+    }
+
+    /// A screen or an answer, as the caller may see it.
+    pub fn shown(&self, mut text: String) -> String {
+        if self.redacts() {
+            crate::secrets::redact(&mut text);
+        }
+        text
     }
 
     pub fn caller(&self) -> Result<&Caller> {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Daemon, locked};
+use super::{Daemon, locked, outgoing};
 use crate::api::call::Answer;
 use crate::api::{Receipt, Shown};
+use crate::config::Config;
 use crate::frame::Connection;
 use crate::output::Keep;
 use crate::receipts::{Operation, Output, Work};
@@ -14,7 +15,9 @@ use crate::receipts::{Operation, Output, Work};
 const ALL_CHARS: usize = 1 << 30;
 
 /// Sends them one at a time, oldest first.
-pub async fn send_all(daemon: &Daemon, connection: &mut Connection) -> Result<()> {
+pub async fn send_all(daemon: &Daemon, is_exact: bool, connection: &mut Connection) -> Result<()> {
+    let redacts =
+        !is_exact && Config::load(&daemon.home.config(), &Default::default()).unwrap_or_default().output.redact;
     // Taken first: one that settles during the scan is then in either list or both.
     let mut order: Vec<_> =
         locked(&daemon.live).values().map(|live| (live.read(|live| live.created_at), live.id())).collect();
@@ -32,7 +35,7 @@ pub async fn send_all(daemon: &Daemon, connection: &mut Connection) -> Result<()
     order.sort_unstable();
     for (_, id) in order {
         let line = match daemon.operation(&id)? {
-            Some(operation) => operation.read(|operation| line(daemon, operation))?,
+            Some(operation) => operation.read(|operation| line(daemon, operation, redacts))?,
             None => merged(json!(daemon.store.expired(&id)?), json!({"expired": true})),
         };
         connection.send(&Answer::Exported(Some(line))).await?;
@@ -40,11 +43,13 @@ pub async fn send_all(daemon: &Daemon, connection: &mut Connection) -> Result<()
     Ok(connection.send(&Answer::Exported(None)).await?)
 }
 
-fn line(daemon: &Daemon, operation: &Operation) -> Result<Value> {
+fn line(daemon: &Daemon, operation: &Operation, redacts: bool) -> Result<Value> {
     let session = daemon.store.session(operation.terminal)?;
     let shown = match operation.output.clone() {
         Some(Output::Text(text)) => Shown::whole(text),
-        Some(Output::Terminal { excerpt, .. }) => excerpt.fit(ALL_CHARS, Keep::Start),
+        Some(Output::Terminal { excerpt, redacted, .. }) => {
+            redacted.filter(|_| redacts).unwrap_or(excerpt).fit(ALL_CHARS, Keep::Start)
+        }
         None => Shown::default(),
     };
     let kind = match &operation.work {
@@ -61,7 +66,15 @@ fn line(daemon: &Daemon, operation: &Operation) -> Result<Value> {
         "kind": kind, "created_at": operation.created_at, "held": operation.work.held(),
         "launcher": session.launcher, "command": session.command, "cwd": session.cwd, "parent": session.parent,
     });
-    Ok(merged(json!(Receipt { shown, ..operation.receipt.clone() }), context))
+    let mut receipt = Receipt { shown, ..operation.receipt.clone() };
+    if redacts {
+        outgoing::redact(
+            &mut receipt.input,
+            &mut receipt.shown,
+            [receipt.message.as_mut(), receipt.justification.as_mut()],
+        );
+    }
+    Ok(merged(json!(receipt), context))
 }
 
 fn merged(first: Value, second: Value) -> Value {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Daemon, locked};
 use crate::api::{Error, Input, Receipt, Status, word};
 use crate::holder::Link;
-use crate::receipts::{Batch, Operation, Output, Session, Work};
+use crate::receipts::{Batch, Hold, Operation, Output, Session, Work};
 
 /// How long a reply is held for a driver to act on what is already known. Only a stopped holder takes this long.
 pub const DRIVER_LAG: Duration = Duration::from_secs(3);
@@ -123,6 +123,7 @@ pub struct Ending {
     pub receipt: Receipt,
     pub output: Option<Output>,
     pub refused: Option<Error>,
+    pub hold: Option<Hold>,
     /// Whether the operation has ended its terminal.
     pub closes: bool,
 }
@@ -141,7 +142,9 @@ impl Ending {
 
     /// Nothing was typed. Whoever is waiting gets the error; whoever asks later, the receipt.
     pub fn refused(error: Error) -> Self {
-        Self { refused: Some(error.clone()), ..Self::because(Status::NotDelivered, &word(&error.code), error.message) }
+        let mut ending = Self::because(Status::NotDelivered, &word(&error.code), &error.message);
+        ending.receipt.rule = error.refusal.as_ref().map(|refusal| refusal.rule.clone());
+        Self { refused: Some(error), ..ending }
     }
 }
 
@@ -232,7 +235,12 @@ impl Job {
         let finished_at = Some(Timestamp::now());
         let receipt =
             Receipt { operation_id: self.id.clone(), session_id: session.name.clone(), finished_at, ..ending.receipt };
-        let operation = self.progress.borrow().operation.settled(receipt, ending.output, ending.refused);
+        let mut operation = self.progress.borrow().operation.settled(receipt, ending.output, ending.refused);
+        operation.hold = ending.hold.or(operation.hold);
+        if let Some(Hold { rule, justification: Some(justification), .. }) = &operation.hold {
+            operation.receipt.rule.get_or_insert_with(|| rule.clone());
+            operation.receipt.justification = Some(justification.clone());
+        }
         let mut batch = Batch::default();
         batch.put_operation(&operation);
         let has_listener = || Arc::strong_count(&self.progress.borrow().listeners) > 1;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use uuid::Uuid;
+
 use super::context::Context;
 use super::job::Handle;
 use super::wait::Wait;
@@ -9,7 +11,7 @@ use super::{Daemon, off_thread, sessions};
 use crate::api::call::Audience;
 use crate::api::{Evidence, InputKind, Receipt, Result, Shown, Status};
 use crate::output::log::Log;
-use crate::output::{Excerpt, Keep};
+use crate::output::{Excerpt, Keep, View};
 use crate::receipts::{Output, Session};
 
 const DEFAULT_ANSWER_CHARS: usize = 30_000;
@@ -36,11 +38,13 @@ impl Wait {
         match output {
             Some(Output::Text(text)) => {
                 let default = if cx.call.audience == Audience::Model { DEFAULT_ANSWER_CHARS } else { usize::MAX };
-                receipt.shown = page(&text, self.offset, self.max_chars.unwrap_or(default));
+                receipt.shown = page(&cx.shown(text), self.offset, self.max_chars.unwrap_or(default));
             }
-            Some(Output::Terminal { span, mut excerpt, resume_at }) => {
+            Some(Output::Terminal { span, excerpt, redacted, resume_at }) => {
+                let mut excerpt = redacted.filter(|_| cx.redacts()).unwrap_or(excerpt);
                 if excerpt.needs_reloading_for(self.output_chars(), keep(cx))
-                    && let Ok(longer) = load_excerpt(&cx.daemon, &session, span, self.output_chars(), keep(cx)).await
+                    && let Ok(longer) =
+                        load_excerpt(&cx.daemon, terminal, cx.view(&session), span, self.output_chars(), keep(cx)).await
                     && longer.dropped_bytes() <= excerpt.dropped_bytes()
                 {
                     excerpt = longer;
@@ -67,8 +71,11 @@ impl Wait {
             return Some(Output::Text(screen.trimmed()));
         }
         let span = note.output_from?..note.end.as_ref().map_or(status.log_end, |end| end.output_to);
-        let excerpt = load_excerpt(&cx.daemon, session, span.clone(), self.output_chars(), keep(cx)).await.ok()?;
-        Some(Output::Terminal { resume_at: span.end, span, excerpt })
+        let excerpt =
+            load_excerpt(&cx.daemon, session.terminal, cx.view(session), span.clone(), self.output_chars(), keep(cx))
+                .await
+                .ok()?;
+        Some(Output::Terminal { resume_at: span.end, span, excerpt, redacted: None })
     }
 }
 
@@ -78,16 +85,16 @@ pub fn keep(cx: &Context) -> Keep {
 
 pub async fn load_excerpt(
     daemon: &Daemon,
-    session: &Session,
+    terminal: Uuid,
+    view: View,
     span: Range<u64>,
     max_chars: usize,
     keep: Keep,
 ) -> anyhow::Result<Excerpt> {
     /// Rendering this much takes less time than handing it to another thread.
     const SMALL: u64 = 4 << 10;
-    let (folder, size, small) =
-        (daemon.home.terminal(session.terminal).output(), session.size, span.end.saturating_sub(span.start) <= SMALL);
-    let load = move || Log::consult(&folder, |log| Excerpt::load(log, span.clone(), size, max_chars, keep));
+    let (folder, small) = (daemon.home.terminal(terminal).output(), span.end.saturating_sub(span.start) <= SMALL);
+    let load = move || Log::consult(&folder, |log| Excerpt::load(log, span.clone(), view, max_chars, keep));
     if small { Ok(load()?) } else { off_thread(load).await }
 }
 
@@ -137,6 +144,7 @@ fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
         }
         (_, Some(InputKind::Screen)) => "A full-screen program is open. Use pty_key, and pty_read with screen.",
         (_, Some(_)) => "Answer with pty_send, or cancel with pty_key C-c.",
+        (Status::NotDelivered, _) if receipt.rule.is_some() && receipt.justification.is_none() => return None,
         (Status::NotDelivered, _) => "Nothing was typed. Repeat the call to try again.",
         _ if is_agent
             && receipt.conversation_id.is_some()

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::context::Context;
-use super::job::{Handle, Job};
+use super::job::{Ending, Handle, Job};
 use super::locks::{Guard, Lock};
 use crate::api::{Code, Receipt, Result, Status};
 use crate::receipts::{Batch, Operation, Session, Work};
@@ -115,6 +115,11 @@ fn is_retried(earlier: &Operation, session: &Session, now: Timestamp) -> bool {
 }
 
 impl Ticket {
+    /// Stores the guard's refusal as an operation, for `pty_confirm` and the audit trail.
+    pub async fn refuse(self, cx: &Context, session: Session, work: Work, ending: Ending) -> Result<Handle> {
+        Ok(self.begin(cx, session, work).await?.drive(async |_| Ok(ending)))
+    }
+
     /// Durably stores the intent, with `session` as given, before anything is done about it.
     pub async fn begin(self, cx: &Context, mut session: Session, work: Work) -> Result<Job> {
         let receipt = Receipt { operation_id: self.id.clone(), session_id: session.name.clone(), ..Receipt::default() };
@@ -126,6 +131,7 @@ impl Ticket {
             receipt,
             output: None,
             refused: None,
+            hold: cx.confirmed.clone(),
         };
         session.last_operation.clone_from(&self.id);
         let mut batch = Batch::default();

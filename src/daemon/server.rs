@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::context::{Context, Presence};
 use super::space::Space;
-use super::{Daemon, drivers, export, housekeeping, locked, tools};
+use super::{Daemon, drivers, export, housekeeping, locked, outgoing, tools};
 use crate::api::Code;
 use crate::api::call::{Answer, Call, Request};
 use crate::config::Config;
@@ -133,7 +133,7 @@ async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<No
         let (request, Some(daemon)) = (connection.receive::<Request>().await, daemon.upgrade()) else { return };
         let answer = match request.map(|request| if is_superseded { Request::Stop } else { request }) {
             Ok(Request::Call(call)) => answer(daemon.clone(), *call, &mut connection).await,
-            Ok(Request::Export) => match export::send_all(&daemon, &mut connection).await {
+            Ok(Request::Export { is_exact }) => match export::send_all(&daemon, is_exact, &mut connection).await {
                 Ok(()) => continue,
                 Err(error) => Answer::Done { result: Err(error.into()), terminals: Vec::new() },
             },
@@ -165,17 +165,21 @@ async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection
     let config = Config::load(&daemon.home.config(), &call.settings);
     let began = Instant::now().checked_sub(call.waited).unwrap_or_else(Instant::now);
     let (peer, presence) = (connection.peer_pid(), Presence(presence));
-    let cx = Context { daemon, call, began, peer, config, presence, joined, terminals: Mutex::default() };
+    let mut cx =
+        Context { daemon, call, began, peer, config, confirmed: None, presence, joined, terminals: Mutex::default() };
     let mut present = Some(present);
-    let mut tool = std::pin::pin!(tools::call(&cx, arguments));
+    let mut tool = std::pin::pin!(async {
+        let mut result = tools::call(&mut cx, arguments).await;
+        outgoing::filter(&cx, &mut result);
+        Answer::Done { result, terminals: std::mem::take(&mut locked(&cx.terminals)) }
+    });
     // A hang-up never drops the tool half way; it only tells the tool to stop waiting.
-    let result = loop {
+    loop {
         tokio::select! {
             biased;
             _ = connection.receive::<Request>(), if present.is_some() => present = None,
             Some(id) = joins.recv() => drop(connection.send(&Answer::Joined(id)).await),
-            result = &mut tool => break result,
+            answer = &mut tool => return answer,
         }
-    };
-    Answer::Done { result, terminals: std::mem::take(&mut locked(&cx.terminals)) }
+    }
 }

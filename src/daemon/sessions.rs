@@ -81,8 +81,7 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
     };
     let screen = status.screen.clone().unwrap_or_default();
     let found = profile.recognise(&screen);
-    let live = daemon.live_operations(session.terminal);
-    let has_work = !live.is_empty();
+    let has_work = !daemon.live_operations(session.terminal).is_empty();
     let state = match found.as_ref().map(|found| found.rule.state) {
         Some(State::Idle | State::Draft) if !has_work => SessionState::Idle,
         Some(State::Idle | State::Draft | State::Working) => SessionState::Busy,
@@ -90,13 +89,18 @@ pub fn state(daemon: &Daemon, session: &Session, status: &Result<Status, Gone>) 
         None if has_work && status.notes.iter().all(|note| note.operation.is_empty()) => SessionState::Starting,
         None => SessionState::Unknown,
     };
-    let mut input = found.and_then(|found| observer::pending(daemon, session.terminal, status, &screen, &found));
-    if let Some(input) = &mut input {
-        // The turn that it holds up has read the vendor's record.
-        let held_up = live.iter().filter_map(|live| live.read(|live| live.receipt.input.clone()));
-        input.command = held_up.filter(|known| known.request_id == input.request_id).find_map(|known| known.command);
+    let input = found.and_then(|found| observer::pending(daemon, session.terminal, status, &screen, &found));
+    (state, input.map(|input| with_command(daemon, session, input)))
+}
+
+/// Adds the exact command to a dialog. The turn that it holds up has read that in the vendor's record.
+pub fn with_command(daemon: &Daemon, session: &Session, input: Input) -> Input {
+    let live = daemon.live_operations(session.terminal);
+    let held_up = live.iter().filter_map(|live| live.read(|live| live.receipt.input.clone()));
+    Input {
+        command: held_up.filter(|known| known.request_id == input.request_id).find_map(|known| known.command),
+        ..input
     }
-    (state, input)
 }
 
 pub enum Naming {
@@ -194,7 +198,7 @@ impl Vacancy {
                 "{limit} sessions are open, which is the limit. Close some: see pty_list and pty_close."
             )));
         }
-        Ok(Session {
+        let session = Session {
             name: self.name.clone(),
             terminal,
             replaced: self.replaced,
@@ -205,6 +209,8 @@ impl Vacancy {
             parent: None,
             command: command.display().to_string(),
             cwd: cwd.into(),
+            home: cx.caller()?.env.path("HOME").map(|home| home.canonicalize().unwrap_or(home).display().to_string()),
+            is_sandboxed: false,
             size,
             opened_by: ticket.id.clone(),
             last_operation: ticket.id.clone(),
@@ -218,6 +224,8 @@ impl Vacancy {
             nonce: Uuid::new_v4().simple().to_string(),
             cursor: 0,
             closed_at: None,
-        })
+        };
+        let denial = cx.config.clone()?.guard.folder_denial(cwd.as_ref(), &session.place(None));
+        denial.map_or(Ok(session), |denial| Err(super::screening::refusal(denial, "")))
     }
 }

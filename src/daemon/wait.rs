@@ -103,12 +103,14 @@ impl Wait {
                 let to = pending.map_or(status.log_end, |note| note.typed_at);
                 let echoes: Vec<_> =
                     status.notes.iter().filter_map(|note| Some(note.typed_at..note.output_from?)).collect();
-                let on_screen =
-                    status.screen.as_ref().is_some_and(|screen| screen.alternate && until.is_match(&screen.text));
-                let (folder, size) = (cx.daemon.home.terminal(session.terminal).output(), session.size);
+                let on_screen = status
+                    .screen
+                    .as_ref()
+                    .is_some_and(|screen| screen.alternate && until.is_match(&cx.shown(screen.text.clone())));
+                let (folder, view) = (cx.daemon.home.terminal(session.terminal).output(), cx.view(session));
                 let found;
                 (found, scanner) = off_thread(move || {
-                    Ok((Log::consult(&folder, |log| scanner.finds(&until, log, to, &echoes, size))?, scanner))
+                    Ok((Log::consult(&folder, |log| scanner.finds(&until, log, to, &echoes, view))?, scanner))
                 })
                 .await?;
                 if found || on_screen {

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::InputKind;
 use crate::api::call::Environment;
+use crate::os::sandbox::Sandbox;
+use crate::os::tty_wait::Foreground;
 use crate::screen::keys::Key;
 use crate::screen::{Size, Snapshot};
 use crate::shell::note::{Note, Phase};
@@ -31,6 +33,7 @@ pub struct Start {
     pub kind: ProgramKind,
     /// What marks must carry to count.
     pub nonce: String,
+    pub sandbox: Option<Sandbox>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -167,6 +170,11 @@ pub struct Status {
     /// Whether that shell is the terminal's own program, rather than one reached through it.
     pub shell_is_local: bool,
     pub waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub foreground: Option<Foreground>,
+    /// What has been typed at a prompt and has not run. It is never saved.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub draft: String,
     /// The requested operation's note if it has one, and the latest input's last.
     pub notes: Vec<Note>,
     /// The log offset up to which an input may have lost its note to later ones.

@@ -3,5 +3,6 @@
 pub mod file;
 pub mod process;
 pub mod pty;
+pub mod sandbox;
 pub mod socket;
 pub mod tty_wait;

@@ -38,14 +38,26 @@ pub fn probe(pty: &Pty) -> Option<(TtyWait, Job)> {
     let device = pty.slave.metadata().ok()?.rdev();
     let job = descendants().into_iter().filter(|process| process.group == Some(foreground));
     let wait = job.flat_map(|process| process.threads).filter_map(|thread| thread_wait(&thread, device)).max()?;
-    let program = fs::read_link(format!("/proc/{foreground}/exe")).unwrap_or_default();
-    Some((
-        wait,
-        Job {
-            group: foreground.as_raw_pid(),
-            program: program.file_name().unwrap_or_default().to_string_lossy().into(),
-        },
-    ))
+    Some((wait, Job { group: foreground.as_raw_pid(), program: program_of(foreground) }))
+}
+
+/// The program that has the terminal, and where it is working.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Foreground {
+    pub program: String,
+    pub cwd: String,
+}
+
+/// `None` if the kernel will not say, as for another user's program.
+pub fn foreground(pty: &Pty) -> Option<Foreground> {
+    let leader = rustix::termios::tcgetpgrp(&pty.master).ok()?;
+    let cwd = fs::read_link(format!("/proc/{leader}/cwd")).ok()?;
+    Some(Foreground { program: program_of(leader), cwd: cwd.to_string_lossy().into() })
+}
+
+fn program_of(process: rustix::process::Pid) -> String {
+    let program = fs::read_link(format!("/proc/{process}/exe")).unwrap_or_default();
+    program.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
 fn thread_wait(thread: &Path, device: u64) -> Option<TtyWait> {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::log::Log;
 use super::relevance::{self, Rank, Tier};
 use super::render::{self, Line};
-use super::search;
+use super::{View, search};
 use crate::api::Shown;
-use crate::screen::Size;
+use crate::secrets;
 
 /// A receipt keeps this much of its output; the log has the rest.
 const KEPT_BYTES: usize = 64 << 10;
@@ -52,12 +52,11 @@ pub enum Keep {
 
 impl Excerpt {
     /// Loads what a budget of `max_chars` could show of `span`. Memory does not grow with the output.
-    pub fn load(log: &Log, span: Range<u64>, size: Size, max_chars: usize, keep: Keep) -> io::Result<Self> {
+    pub fn load(log: &Log, span: Range<u64>, view: View, max_chars: usize, keep: Keep) -> io::Result<Self> {
         let dropped_bytes = log.span().start.min(span.end).saturating_sub(span.start);
         let (span, kept_bytes) = (log.clamp(span), KEPT_BYTES.max(max_chars.saturating_mul(4)));
         let (length, window) = (span.end - span.start, kept_bytes as u64 / 2);
-        let part =
-            |span: Range<u64>| io::Result::Ok(render::render(&log.read(span.clone())?, log.line_at(span.start)?, size));
+        let part = |span: Range<u64>| view.lines(log, span.start, &log.read(span.clone())?, log.line_at(span.start)?);
         if length <= kept_bytes as u64 {
             return Ok(Self { lines: part(span)?, places: None, dropped_bytes });
         }
@@ -71,7 +70,7 @@ impl Excerpt {
             let tail_start = memchr::memchr(b'\n', &tail[..tail.len() / 2]).map_or(0, |end| end as u64 + 1);
             let middle = span.start + head_end..span.end - window + tail_start;
             let (found, after) = if keep == Keep::Relevant {
-                search::failures(log, middle.clone(), size, 16 * window)?
+                search::failures(log, middle.clone(), view.size, 16 * window)?
             } else {
                 (Vec::new(), 0)
             };
@@ -110,6 +109,10 @@ impl Excerpt {
 
     pub fn dropped_bytes(&self) -> u64 {
         self.dropped_bytes
+    }
+
+    pub fn has_markers(&self) -> bool {
+        self.lines.iter().any(|Line(_, text)| secrets::count_markers(text) > 0)
     }
 
     pub fn is_empty(&self) -> bool {

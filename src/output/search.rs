@@ -8,8 +8,8 @@ use std::str::FromStr;
 use regex::Regex;
 
 use super::log::{self, Log};
-use super::relevance;
 use super::render::{self, Line};
+use super::{View, relevance};
 use crate::api::Shown;
 use crate::screen::Size;
 
@@ -116,7 +116,7 @@ pub fn grep(
     mut span: Range<u64>,
     pattern: &Regex,
     context: usize,
-    size: Size,
+    view: View,
     max_chars: usize,
 ) -> io::Result<Shown> {
     let dropped_bytes = Some(log.span().start.saturating_sub(span.start)).filter(|bytes| *bytes > 0);
@@ -126,7 +126,7 @@ pub fn grep(
     let reach = max_chars / 8;
     while !span.is_empty() {
         let raw = block(log, span.clone())?;
-        for Line(number, text) in render::render(&raw, first, size) {
+        for Line(number, text) in view.lines(log, span.start, &raw, first)? {
             if let Some(found) = pattern.find(&text) {
                 before
                     .drain(..)
@@ -208,7 +208,7 @@ impl Scanner {
         log: &Log,
         to: u64,
         echoes: &[Range<u64>],
-        size: Size,
+        view: View,
     ) -> io::Result<bool> {
         loop {
             let span = log.clamp(self.from..to);
@@ -221,10 +221,14 @@ impl Scanner {
             // An endless line is let go of too, or each look would start further back.
             let finished =
                 memchr::memrchr(b'\n', &raw).map_or(0, |newline| newline + 1).max(raw.len().saturating_sub(OVERLAP));
-            let text =
-                |raw: &[u8]| render::join(&render::render(raw, 1, size)) + if raw.ends_with(b"\n") { "\n" } else { "" };
-            self.before += &text(&raw[..finished]);
-            if pattern.is_match(&(self.before.clone() + &text(&raw[finished..]))) {
+            let text = |part: Range<usize>| {
+                let (start, raw) = (span.start + part.start as u64, &raw[part]);
+                io::Result::Ok(
+                    render::join(&view.lines(log, start, raw, 1)?) + if raw.ends_with(b"\n") { "\n" } else { "" },
+                )
+            };
+            self.before += &text(0..finished)?;
+            if pattern.is_match(&(self.before.clone() + &text(finished..raw.len())?)) {
                 return Ok(true);
             }
             self.before.drain(..self.before.floor_char_boundary(self.before.len().saturating_sub(OVERLAP)));
@@ -265,7 +269,8 @@ mod tests {
     fn a_scanner_finds_a_pattern_that_arrives_in_pieces() {
         let log = log_of(&["one\r\nserver \x1b[32mready\x1b[m\r\n"], 1 << 20);
         let (pattern, mut scanner) = (Regex::new("one\nserver ready").unwrap(), Scanner::new(0));
-        let found = (0..log.span().end).find(|to| scanner.finds(&pattern, &log, *to, &[], Size::DEFAULT).unwrap());
+        let found = (0..log.span().end)
+            .find(|to| scanner.finds(&pattern, &log, *to, &[], View { size: Size::DEFAULT, redacts: true }).unwrap());
         assert_eq!(found, Some(22));
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
-use crate::api::args::Access;
+use crate::api::args::{Access, Arguments};
 use crate::api::{Error, Receipt, Status};
 use crate::output::Excerpt;
 use crate::screen::Size;
@@ -26,6 +26,23 @@ pub struct Operation {
     pub output: Option<Output>,
     /// The error that the call ended with, before any effect. The id is then free.
     pub refused: Option<Error>,
+    pub hold: Option<Hold>,
+}
+
+/// A call that the tripwire has refused, as far as `pty_confirm` needs it to make the call again.
+#[skip_serializing_none]
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Hold {
+    pub rule: String,
+    pub tool: String,
+    /// Without the text, of which only a keyed hash is kept.
+    pub arguments: Arguments,
+    pub text_hash: String,
+    pub refused_at: Timestamp,
+    /// The session's last input then.
+    pub after: String,
+    /// Set once it has been confirmed.
+    pub justification: Option<String>,
 }
 
 impl Operation {
@@ -39,7 +56,7 @@ impl Operation {
             Work::Turn(turn) => Work::Turn(Turn { launch: turn.launch, ..Turn::default() }),
             other => other.clone(),
         };
-        Self { request: self.request.clone(), work, receipt, output, refused, ..*self }
+        Self { request: self.request.clone(), work, receipt, output, refused, hold: self.hold.clone(), ..*self }
     }
 }
 
@@ -147,6 +164,9 @@ pub enum Output {
     Terminal {
         span: Range<u64>,
         excerpt: Excerpt,
+        /// Kept too if it differs, since a secret cannot be recognised once it has been cut.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        redacted: Option<Excerpt>,
         resume_at: u64,
     },
 }
@@ -168,6 +188,10 @@ pub struct Session {
     /// The program, without its arguments, which may hold secrets.
     pub command: String,
     pub cwd: String,
+    /// What `~` stands for in it.
+    pub home: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sandboxed: bool,
     pub size: Size,
     pub opened_by: String,
     pub last_operation: String,

@@ -44,6 +44,11 @@ impl Key {
         self.bytes.ends_with(['\r', '\n'])
     }
 
+    /// Whether a shell's line editor runs its line on this key, as it also does on C-o.
+    pub fn runs_line(&self) -> bool {
+        self.is_enter() || self.bytes == "\x0f"
+    }
+
     /// The character that it types, if any.
     pub fn character(&self) -> Option<char> {
         self.bytes.chars().next().filter(|character| !character.is_control())

@@ -117,6 +117,11 @@ impl Screen {
         grid.contents_between(first, 0, row, col)
     }
 
+    /// The text, with wrapped rows joined.
+    pub fn contents(&mut self) -> String {
+        self.grid().contents()
+    }
+
     pub fn snapshot(&mut self) -> Snapshot {
         let (title, status) = (self.title.clone(), self.status.clone());
         let grid = self.grid();

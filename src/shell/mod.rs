@@ -4,6 +4,7 @@
 //! kernel evidence (see [`waiting`]) and exits into a [`note`] for each input, and
 //! [`typing`] says which bytes deliver a text exactly. The holder supplies the events.
 
+pub mod draft;
 mod echo;
 pub mod ledger;
 pub mod marks;

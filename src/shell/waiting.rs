@@ -40,8 +40,7 @@ pub fn classify(scene: Scene) -> Option<Waiting> {
     let (certain, raw) = (wait == TtyWait::Only, !mode.canonical);
     let editing = scene.bracketed_paste && raw;
     let (last, spaced) = (text.trim_end().chars().next_back(), text.ends_with(' '));
-    let like_prompt = (spaced && (text.trim_end().ends_with(PROMPT_ENDS) || CONTINUATIONS.contains(&text.as_str())))
-        || (raw && text == ">");
+    let like_prompt = ends_like_prompt(&text) || CONTINUATIONS.contains(&text.as_str()) || (raw && text == ">");
     let like_question = last == Some('?')
         || (spaced && matches!(last, Some(':' | ']' | ')')))
         || (last == Some(':') && !mode.echo && !raw);
@@ -69,6 +68,10 @@ pub fn classify(scene: Scene) -> Option<Waiting> {
     Some(Waiting { kind, text, certain, editing, job })
 }
 
+pub fn ends_like_prompt(text: &str) -> bool {
+    text.ends_with(' ') && text.trim_end().ends_with(PROMPT_ENDS)
+}
+
 /// Programs whose prompts take a block of text in a way of their own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Repl {
@@ -93,6 +96,22 @@ impl Waiting {
         by_prompt.or((self.job.program == "node" && self.text == "> ").then_some(Repl::Node))
     }
 
+    pub fn is_like_shell(&self) -> bool {
+        ends_like_prompt(&self.text) || self.text.contains("$ ")
+    }
+
+    pub fn is_database(&self) -> bool {
+        let (start, end) = (|text: &&str| self.text.starts_with(*text), |text: &&str| self.text.contains(*text));
+        ["mysql>", "MySQL [", "MariaDB [", "sqlite>", "cqlsh", "SQL>", "    ->", "   ...>"].iter().any(start)
+            || ["=# ", "=> ", "=*# ", "=*> ", "-# ", "(# ", ":6379> ", " :) "].iter().any(end)
+    }
+
+    /// As at `> `, `db-# ` and `   ...> `: the statement is not finished.
+    pub fn wants_more(&self) -> bool {
+        let is_marked = self.text.chars().rev().nth(2).is_some_and(|inner| "-(.'\"".contains(inner));
+        self.kind == InputKind::Prompt && (is_marked || self.text == "> ")
+    }
+
     /// Whether this is the prompt `earlier` again, allowing for a folder, a counter or a transaction in it.
     /// `editor_restarted` says that a line editor has started since.
     pub fn is_return_of(&self, earlier: &Self, editor_restarted: bool) -> bool {
@@ -100,9 +119,7 @@ impl Waiting {
         let same_ending =
             now.trim_end().ends_with(PROMPT_ENDS) && now.chars().rev().take(2).eq(then.chars().rev().take(2));
         let same_start = now.len() > 4 && now.chars().take(3).eq(then.chars().take(3));
-        // As in `db-# ` and `   ...> `: the statement is not finished.
-        let continues = now.chars().rev().nth(2).is_some_and(|inner| "-(.'\"".contains(inner));
-        let alike = now.ends_with(then) || (same_ending && !continues && (same_start || editor_restarted));
+        let alike = now.ends_with(then) || (same_ending && !self.wants_more() && (same_start || editor_restarted));
         // Output can imitate a prompt, but it does not start the line editor that drew it.
         let genuine = self.certain || !earlier.editing || editor_restarted;
         self.kind == InputKind::Prompt && self.job == earlier.job && alike && genuine && !CONTINUATIONS.contains(&now)

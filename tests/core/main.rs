@@ -2,6 +2,7 @@
 
 mod bad_requests;
 mod cli;
+mod guard;
 mod housekeeping;
 mod machine;
 mod mcp;
@@ -9,6 +10,7 @@ mod profiles;
 mod reading;
 mod restarts;
 mod retries;
+mod secrets;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;

@@ -35,6 +35,7 @@ fn both_handshakes_and_the_tool_list_need_no_daemon() {
             "pty_send",
             "pty_key",
             "pty_close",
+            "pty_confirm",
             "agent_answer",
             "agent_configure",
             "claude_agent",

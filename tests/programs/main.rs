@@ -2,6 +2,7 @@
 
 mod logs;
 mod nested;
+mod sandbox;
 mod screens;
 mod servers;
 mod shells;

@@ -45,6 +45,7 @@ fn python() {
     let (mut client, gate) = (yard.shell(), yard.gate("gate"));
     let held = enter(&mut client, "python3 -q");
     assert_prints(&mut client, "6 * 7", "42");
+    assert_prints(&mut client, "reboot = 1; reboot", "1");
     assert_prints(&mut client, "print('no newline', end='')", "no newline");
     assert_prints(&mut client, "def f(x):\n\ty = x + 1\n\n\treturn y, '日本\\n'\nf(1)", "(2, '日本\\n')");
     assert_prints(&mut client, "for i in range(2): print(i)", "0\n1");
@@ -88,6 +89,9 @@ fn sqlite() {
     let unfinished = enter(&mut client, "select count(*)");
     assert_has!(client.send("from t;"), {"status": "completed", "output": "2"});
     assert_has!(client.result(unfinished), {"status": "completed"});
+    client.send("delete from t");
+    assert_error(&client.send(";"), "refused", "every row");
+    assert_has!(client.send("where x = 7;"), {"status": "completed"});
     assert!(text(&client.send(".mode csv\nselect 1, 2;")["output"]).ends_with("1,2"));
     assert_outlasts_silence(&mut client, &gate, ".system cat gate");
     leave(&mut client, held, ".quit", 0);
@@ -100,6 +104,7 @@ fn psql() {
     let (mut client, gate) = (yard.shell(), yard.gate("gate"));
     let held = enter(&mut client, &format!("{psql} -At"));
     assert_prints(&mut client, "begin;", "BEGIN");
+    assert_error(&client.send("drop table t;"), "refused", "drops");
     assert_prints(&mut client, "select 6\n\t* 7;\ncommit;", "42\nCOMMIT");
     let rows = (1..=200).map(|row| row.to_string()).collect::<Vec<_>>().join("\n");
     assert_prints(&mut client, "select generate_series(1, 200);", &rows);
@@ -131,7 +136,7 @@ fn gdb() {
 }
 
 fn ssh_with_default_arguments(remote_shell: &str) {
-    let yard = Yard::new();
+    let yard = Yard::new().with_env("API_KEY", "hunter2-key").with_env("PTYARD_LOG", "trace");
     let (_server, ssh) = servers::sshd(&yard, remote_shell);
     let (mut client, gate) = (yard.shell(), yard.gate("gate"));
     let held = client.send(&ssh);
@@ -141,6 +146,7 @@ fn ssh_with_default_arguments(remote_shell: &str) {
 
     assert_prints(&mut client, &format!("cd {}", yard.project.display()), "");
     assert_prints(&mut client, "whoami", "guest");
+    assert_error(&client.send("git reset --hard"), "refused", "uncommitted");
     assert_outlasts_silence(&mut client, &gate, "cat gate");
     assert_has!(assert_outlasts_silence(&mut client, &gate, "echo 'a\tb'\ncat gate\necho c"), {"output": "a\tb\n\nc"});
     assert_has!(client.send("python3 -c 'import getpass; print(len(getpass.getpass()))'")["input"], {"kind": "password"});

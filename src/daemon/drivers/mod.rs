@@ -5,6 +5,7 @@
 
 pub mod agent;
 pub mod close;
+pub mod keys;
 pub mod nested_shell;
 pub mod terminal;
 

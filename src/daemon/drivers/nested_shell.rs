@@ -9,8 +9,8 @@ use crate::api::{InputKind, Status};
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::Guard;
 use crate::daemon::present::load_excerpt;
-use crate::holder::protocol::{Expect, Input, Write};
-use crate::output::Keep;
+use crate::holder::protocol::{Expect, Input};
+use crate::output::{Keep, View};
 use crate::screen::keys::Key;
 use crate::shell::note::Note;
 use crate::shell::setup;
@@ -26,7 +26,9 @@ pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) 
         Ok(note) => note.output_from.unwrap_or(note.typed_at)..note.end.unwrap_or_default().output_to,
         Err(ending) => return Ok(ending),
     };
-    let answer = load_excerpt(&job.daemon, &session, answer, 0, Keep::BothEnds).await?.fit(usize::MAX, Keep::BothEnds);
+    let view = View { size: session.size, redacts: false };
+    let answer =
+        load_excerpt(&job.daemon, job.terminal, view, answer, 0, Keep::BothEnds).await?.fit(usize::MAX, Keep::BothEnds);
     let Some(dialect) = setup::dialect_in(&answer.output.unwrap_or_default()) else { return Ok(not_a_shell()) };
     if let Err(ending) = step(&job, Input::Script(setup::nested(dialect, &session.nonce, shell))).await? {
         // The question has been typed, so this can no longer be an error.
@@ -37,26 +39,12 @@ pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) 
     Ok(if ending.refused.is_some() { not_a_shell() } else { ending })
 }
 
-/// Types a line of the set-up, and waits for its end. It has a note of its own, so
-/// that a daemon taking over does not take it for the caller's text.
+/// Types a line of the set-up, and waits for its end.
 async fn step(job: &Job, input: Input) -> Result<Result<Note, Ending>> {
-    let operation = uuid::Uuid::new_v4().to_string();
-    let mut link = job.daemon.link(job.terminal, Some(&operation));
-    let write = Write { operation: operation.clone(), input, expect: Expect::Question(InputKind::Prompt) };
-    let mut seen = match terminal::write(job, &mut link, write).await? {
-        Ok(seen) => seen,
-        Err(error) => return Ok(Err(Ending::refused(error))),
-    };
-    let ended = async {
-        loop {
-            let status = seen.ok()?;
-            match status.note(&operation)? {
-                note if note.end.is_some() => return Some(note.clone()),
-                _ => seen = link.watch(&status, false).await,
-            }
-        }
-    };
-    Ok(tokio::time::timeout(PATIENCE, ended).await.ok().flatten().ok_or_else(not_a_shell))
+    Ok(match terminal::type_aside(job, input, Expect::Question(InputKind::Prompt), PATIENCE).await? {
+        Ok(note) => note.ok_or_else(not_a_shell),
+        Err(refused) => Err(refused),
+    })
 }
 
 fn not_a_shell() -> Ending {

@@ -13,7 +13,7 @@ use crate::daemon::sessions;
 use crate::daemon::wait::Wait;
 use crate::holder::protocol::{self, Expect, Input, Refusal, Write};
 use crate::holder::{Gone, Link};
-use crate::output::Keep;
+use crate::output::{Excerpt, Keep, View};
 use crate::receipts::Output;
 use crate::shell::note::{End, Note, Oddity, Phase, Role};
 use crate::shell::typing::MAX_CANONICAL_LINE;
@@ -36,7 +36,15 @@ pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, ke
 }
 
 /// Types `input` at the next prompt of whatever is at work now, but only while the call waits.
-pub async fn type_queued(job: Job, input: Input, nested: bool, wait: Wait, presence: Presence) -> Result<Ending> {
+/// `refusal` judges it again then, since the shell may be in another folder.
+pub async fn type_queued(
+    job: Job,
+    input: Input,
+    nested: bool,
+    refusal: impl Fn(&protocol::Status) -> Option<Ending>,
+    wait: Wait,
+    presence: Presence,
+) -> Result<Ending> {
     let mut link = job.link();
     let mut place = None;
     let seen = loop {
@@ -56,6 +64,9 @@ pub async fn type_queued(job: Job, input: Input, nested: bool, wait: Wait, prese
             }
         };
         let _keyboard = job.daemon.locks.take(Lock::Keyboard(job.terminal)).await;
+        if let Some(ending) = link.look().await.ok().and_then(|status| refusal(&status)) {
+            return Ok(ending);
+        }
         job.commit_to_typing(|_, _| {}).await?;
         match write(&job, &mut link, Write { operation: job.id.clone(), input: input.clone(), expect }).await? {
             Ok(seen) => break seen,
@@ -81,8 +92,42 @@ async fn next_prompt(link: &mut Link, nested: bool) -> Option<Expect> {
     }
 }
 
+fn aside_prefix(job: &Job) -> String {
+    format!("{}\0", job.id)
+}
+
+/// Types something on the way to the operation's own input, and gives its note if that ends in time.
+/// The note is not the operation's, so that a daemon taking over does not take it for that.
+pub async fn type_aside(
+    job: &Job,
+    input: Input,
+    expect: Expect,
+    patience: Duration,
+) -> Result<Result<Option<Note>, Ending>> {
+    let operation = format!("{}{}", aside_prefix(job), uuid::Uuid::new_v4());
+    let mut link = job.daemon.link(job.terminal, Some(&operation));
+    let mut seen = match write(job, &mut link, Write { operation: operation.clone(), input, expect }).await? {
+        Ok(seen) => seen,
+        Err(error) => return Ok(Err(Ending::refused(error))),
+    };
+    let ended = async {
+        loop {
+            let status = seen.ok()?;
+            match status.note(&operation)? {
+                note if note.end.is_some() => return Some(note.clone()),
+                _ => seen = link.watch(&status, false).await,
+            }
+        }
+    };
+    Ok(Ok(tokio::time::timeout(patience, ended).await.ok().flatten()))
+}
+
+pub fn partly_pressed() -> Ending {
+    Ending::because(Status::Failed, "partly_pressed", "Only the first of the keys were pressed. Look with pty_read.")
+}
+
 /// The inner error means that nothing was typed.
-pub async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<Seen>> {
+async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<Seen>> {
     Ok(match link.write(write).await {
         Ok((status, None)) => Ok(Ok(status)),
         Err(gone) => Ok(Err(gone)),
@@ -115,6 +160,13 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
             }
         };
         let Some(note) = status.note(&job.id) else {
+            if status
+                .notes
+                .last()
+                .is_some_and(|last| last.role == Role::Keys && last.operation.starts_with(&aside_prefix(job)))
+            {
+                return Ok(partly_pressed());
+            }
             return Ok(Ending::because(
                 Status::NotDelivered,
                 "restarted",
@@ -123,7 +175,7 @@ async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {
         };
         if let Some(end) = &note.end {
             if matches!(status.shell, Some(Phase::Prompt | Phase::Prompting)) && note.role == Role::Command {
-                job.daemon.prompts.left_by(job, link);
+                job.daemon.prompts.left_by(job, link, &status);
             }
             return ending(job, &status, note, end).await;
         }
@@ -176,14 +228,26 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
     if let Some(bytes) = status.lost_within(&span) {
         ending.receipt.message = Some(format!("{bytes} bytes of its output were lost, because the disk was full."));
     }
-    match load_excerpt(&job.daemon, &job.session()?, span.clone(), 0, Keep::Relevant).await {
-        Ok(excerpt) => {
+    let size = job.session()?.size;
+    let load =
+        |redacts| load_excerpt(&job.daemon, job.terminal, View { size, redacts }, span.clone(), 0, Keep::Relevant);
+    let excerpts = match load(true).await {
+        Ok(redacted) if redacted.has_markers() => load(false).await.map(|exact| (exact, Some(redacted))),
+        same => same.map(|exact| (exact, None)),
+    };
+    match excerpts {
+        Ok((excerpt, redacted)) => {
             if end.oddity == Some(Oddity::NothingRan) && excerpt.is_empty() {
                 // The shell repeats the code of the command before.
                 ending.receipt.exit_code = (note.role == Role::Command).then_some(0);
             }
-            let excerpt = excerpt.without_prompt(end.prompt.as_deref().unwrap_or_default());
-            ending.output = Some(Output::Terminal { span, excerpt, resume_at: end.resume_at });
+            let own = |excerpt: Excerpt| excerpt.without_prompt(end.prompt.as_deref().unwrap_or_default());
+            ending.output = Some(Output::Terminal {
+                span,
+                excerpt: own(excerpt),
+                redacted: redacted.map(own),
+                resume_at: end.resume_at,
+            });
         }
         Err(error) => ending.receipt.message = Some(format!("Its output is lost: {error:#}.")),
     }

@@ -8,8 +8,8 @@ use crate::daemon::drivers::agent::{answer, observer};
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim, Ticket};
-use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
+use crate::daemon::{outgoing, screening, sessions};
 use crate::receipts::{Answer, Choices, Session, Work};
 
 pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
@@ -73,6 +73,10 @@ async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Ha
     let (held, denies) = (held_operation(cx, &session), matches!(action, Action::Deny(_) | Action::Close));
     if !denies {
         cx.admit(request.text.as_ref().map_or(0, String::len))?;
+        let asked = sessions::with_command(&cx.daemon, &session, pending);
+        if let Some(denial) = outgoing::objection_to(cx, &session, &asked).filter(|objection| objection.is_policy) {
+            return Err(screening::refusal(denial, ""));
+        }
     }
     let work = Work::Answer(Answer { held: held.clone(), denies, closes: action == Action::Close });
     let session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };

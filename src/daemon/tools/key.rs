@@ -13,9 +13,10 @@ use crate::daemon::drivers::agent::observer::{Observer, REDRAW};
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
+use crate::daemon::screening::{self, Screening};
 use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
-use crate::holder::protocol::{Expect, Guard, Input};
+use crate::holder::protocol::Guard;
 use crate::receipts::{Session, Work};
 use crate::screen::Snapshot;
 use crate::screen::keys::Key;
@@ -39,7 +40,7 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
     let session = cx.session(&request.session_id)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
-    sessions::look_alive(&mut link, &session).await?;
+    let status = sessions::look_alive(&mut link, &session).await?;
     let (keys, agent) = match cx.daemon.profile_of(&session)? {
         Some(profile) => {
             let screen = agreeing_screen(cx, &session, &profile).await?;
@@ -47,12 +48,15 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
         }
         None => (keys, None),
     };
-    let mut session = Session { last_input: ticket.id.clone(), ..cx.daemon.store.session(session.terminal)? };
+    let mut session = cx.daemon.store.session(session.terminal)?;
+    let may_run = agent.is_none() && keys.iter().any(Key::runs_line) && screening::reader(&status).is_some();
+    let screening = may_run.then(|| Screening::new(cx, &ticket, &session)).transpose()?;
+    session.last_input.clone_from(&ticket.id);
     session.has_draft |= agent.as_ref().is_some_and(|(_, drafts)| *drafts);
     let job = ticket.begin(cx, session, Work::Keys).await?;
     let handle = match agent {
         Some((guard, _)) => job.drive(|job| drivers::agent::keys::press(job, keys, guard, keyboard)),
-        None => job.drive(|job| drivers::terminal::type_now(job, link, Input::Keys(keys), Expect::Anything, keyboard)),
+        None => job.drive(|job| drivers::keys::press(job, link, status, keys, screening, keyboard)),
     };
     wait.reply(cx, handle.into()).await
 }

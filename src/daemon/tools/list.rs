@@ -38,6 +38,7 @@ async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
         output_bytes: status.as_ref().map_or_else(on_disk, |status| status.log_end),
         idle_seconds: status.filter(|status| status.exit_code.is_none()).map(|status| status.idle_ms / 1000),
         command: session.launcher.is_none().then_some(session.command),
+        sandbox: session.is_sandboxed.then_some(true),
         session_id: session.name,
         launcher: session.launcher,
         parent: session.parent,

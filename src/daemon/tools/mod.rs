@@ -3,6 +3,7 @@
 mod answer;
 mod close;
 mod configure;
+mod confirm;
 mod doctor;
 mod key;
 mod launch;
@@ -13,16 +14,44 @@ mod read;
 mod result;
 mod send;
 
-use super::context::Context;
-use crate::api::args::{self, Arguments};
-use crate::api::tools::{self, AGENT_SUFFIX, Kind};
-use crate::api::{Code, Reply, Result};
+use serde_json::Value;
 
-pub async fn call(cx: &Context, arguments: Arguments) -> Result<Reply> {
+use super::context::Context;
+use super::screening;
+use crate::api::args::{self, Arguments};
+use crate::api::tools::{self, AGENT_SUFFIX, Effect, Kind};
+use crate::api::{Code, Reply, Result};
+use crate::guard::Objection;
+use crate::secrets;
+
+/// Arguments that are never stored, or that belong to one attempt. The call keeps only their names.
+const UNKEPT: [&str; 5] = ["text", "prompt", "env", "timeout", "operation_id"];
+
+pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
+    if tools::find(&cx.call.tool).is_some_and(|tool| tool.kind == Kind::Confirm) {
+        arguments = confirm::become_refused_call(cx, args::parse("pty_confirm", arguments)?)?;
+    }
+    let kept =
+        arguments.iter().filter(|(_, value)| !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()));
+    let kept = kept
+        .map(|(name, value)| (name.clone(), if UNKEPT.contains(&name.as_str()) { Value::Null } else { value.clone() }));
+    cx.call.arguments = kept.collect();
     let name = cx.call.tool.as_str();
     let tool = tools::find(name)
         .ok_or_else(|| Code::NotFound.error(format!("There is no tool {name:?}. Use one from the tool list.")))?;
+    if tool.effect == Effect::Runs && cx.redacts() && arguments.values().any(secrets::has_marker) {
+        let objection = Objection {
+            rule: "redaction-marker".into(),
+            reason: "has the marker that stands for a redacted secret".into(),
+            is_policy: false,
+        };
+        return Err(screening::refusal(
+            objection,
+            "Written back, that would destroy the secret. Change only the other parts, as with sed.",
+        ));
+    }
     match tool.kind {
+        Kind::Confirm => unreachable!("it has become the call that it confirms"),
         Kind::Open => open::call(cx, args::parse(name, arguments)?).await,
         Kind::Send => send::call(cx, args::parse(name, arguments)?).await,
         Kind::Read => read::call(cx, args::parse(name, arguments)?).await,

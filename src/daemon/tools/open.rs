@@ -2,25 +2,28 @@
 
 use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context as _;
 use uuid::Uuid;
 
 use crate::agent::preflight::find_executable;
+use crate::api::call::Environment;
 use crate::api::{Code, Reply, Result, args};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
+use crate::daemon::screening::Screening;
 use crate::daemon::sessions::{self, Naming};
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::environment::{self, Lineage, WorkingFolder};
 use crate::holder::protocol::{ProgramKind, Start};
-use crate::receipts::{Session, Work};
+use crate::os::sandbox::Sandbox;
+use crate::receipts::Work;
 use crate::screen::Size;
-use crate::shell;
+use crate::{guard, shell};
 
 const COLS: RangeInclusive<u16> = 10..=1000;
 const ROWS: RangeInclusive<u16> = 2..=500;
@@ -68,12 +71,19 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     };
     let terminal = Uuid::new_v4();
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
-    let session =
-        Session { parent: parent.session, ..vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)? };
+    let mut session = vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)?;
+    let screening = Screening::new(cx, &ticket, &session)?;
+    let sandbox = sandbox(cx, &request, &cwd.path, &mut env)?;
+    (session.parent, session.is_sandboxed) = (parent.session, sandbox.is_some());
     let (folder, mut args) = (daemon.home.terminal(terminal).0, request.args.iter().map(Into::into).collect());
     let is_marked = std::fs::create_dir_all(&folder)
         .and_then(|()| shell::setup::at_start(&program, &mut args, &mut env, &session.nonce, &folder))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
+    let line = guard::command_line([&command].into_iter().chain(&request.args).map(String::as_str));
+    if let Some(objection) = (!is_marked).then(|| screening.of_command(&line)).flatten() {
+        let refused = ticket.refuse(cx, session, Work::Open, screening.ending(daemon, objection, &line, true)).await?;
+        return within(DEFAULT_WAIT).reply(cx, refused.into()).await;
+    }
     if parent.depth > 0 {
         let lineage =
             Lineage { session: Some(session.name.clone()), depth: parent.depth, launch_variables: Vec::new() };
@@ -92,6 +102,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         max_log_bytes: cx.limits()?.max_log_bytes.get(),
         kind,
         nonce: session.nonce.clone(),
+        sandbox,
     };
     let handle = ticket.begin(cx, session, Work::Open).await?.drive(async |job| {
         match drivers::start_terminal(&job, start, keyboard).await {
@@ -101,6 +112,33 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     });
     drop(vacancy);
     wait.reply(cx, handle.into()).await
+}
+
+/// Whoever can write in the ptyard folder can change the policy and the launchers, so the sandbox never includes that.
+fn sandbox(cx: &Context, request: &args::Open, cwd: &str, env: &mut Environment) -> Result<Option<Sandbox>> {
+    let default = cx.config.clone()?.sandbox;
+    if !request.sandbox.unwrap_or(default.enabled) {
+        let error = Code::InvalidArgument.error("Only a sandbox can turn the network off. Pass sandbox: true.");
+        return if request.network == Some(false) { Err(error) } else { Ok(None) };
+    }
+    let ours = cx.daemon.home.root().canonicalize().context("cannot find the ptyard folder")?;
+    let overlaps =
+        |folder: &Path| folder.canonicalize().is_ok_and(|real| ours.starts_with(&real) || real.starts_with(&ours));
+    if overlaps(cwd.as_ref()) {
+        return Err(Code::PreflightFailed.error(format!(
+            "A sandbox in {cwd} could write in {}, and so get out. Pass a project's folder as cwd.",
+            ours.display()
+        )));
+    }
+    let mut temp = env.path("TMPDIR").filter(|temp| temp.is_absolute()).unwrap_or("/tmp".into());
+    if overlaps(&temp) {
+        temp.push(format!("ptyard-{}", Uuid::new_v4().simple()));
+        std::fs::create_dir(&temp).with_context(|| format!("cannot create {}", temp.display()))?;
+        env.set("TMPDIR", &temp);
+    }
+    let shared_memory = Some("/dev/shm".into()).filter(|folder: &PathBuf| !overlaps(folder));
+    let writable = [cwd.into(), temp].into_iter().chain(shared_memory).collect();
+    Ok(Some(Sandbox { writable, has_network: request.network.unwrap_or(default.network) }))
 }
 
 fn dimension(name: &str, given: Option<u16>, allowed: RangeInclusive<u16>, default: NonZeroU16) -> Result<NonZeroU16> {

@@ -10,6 +10,7 @@ use crate::daemon::drivers::agent;
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::Ticket;
+use crate::daemon::screening::Screening;
 use crate::daemon::sessions;
 use crate::receipts::{Session, Turn, Work};
 
@@ -58,6 +59,15 @@ pub async fn send(
         return Err(error.with_screen(profile.gist(&screen)));
     }
     let mut session = daemon.store.session(session.terminal)?;
+    // Agents take what follows a `!` for a shell command.
+    if let Some(command) = request.text.trim_start().strip_prefix('!').filter(|_| verbatim) {
+        let screening = Screening::new(cx, &ticket, &session)?;
+        if let Some(objection) = screening.of_command(command) {
+            return ticket
+                .refuse(cx, session, Work::Send, screening.ending(daemon, objection, &request.text, false))
+                .await;
+        }
+    }
     let is_unfinished = |id: &String| {
         *id != ticket.id && daemon.operation(id).ok().flatten().is_some_and(|turn| !turn.status().is_final())
     };

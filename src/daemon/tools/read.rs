@@ -11,9 +11,9 @@ use crate::daemon::{off_thread, present, sessions};
 use crate::holder::protocol::Status;
 use crate::output::log::Log;
 use crate::output::search::{self, LineRange};
-use crate::output::{Excerpt, Keep};
+use crate::output::{Excerpt, Keep, View};
 use crate::receipts::Session;
-use crate::screen::{Size, tokens};
+use crate::screen::tokens;
 
 const DEFAULT_CONTEXT: u8 = 2;
 
@@ -79,7 +79,7 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
     let (mut shown, cursor) = match status.and_then(|status| status.screen.as_ref()).filter(|_| shows_screen) {
         Some(screen) => {
             let profile = cx.daemon.profile_of(&session)?.filter(|_| !request.screen);
-            let text = profile.map_or_else(|| screen.text.clone(), |profile| profile.gist(screen));
+            let text = cx.shown(profile.map_or_else(|| screen.text.clone(), |profile| profile.gist(screen)));
             // The bottom of a screen is the newest part.
             let excess = text.chars().count().saturating_sub(wait.max_chars.unwrap_or(usize::MAX));
             (Shown::whole(text.chars().skip(excess).collect()), status.map_or(from, |status| status.log_end))
@@ -93,11 +93,11 @@ pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
                 keep: present::keep(cx),
                 raw: request.raw,
             };
-            let (folder, size, max_chars) =
-                (cx.daemon.home.terminal(session.terminal).output(), session.size, wait.output_chars());
+            let (folder, view, max_chars) =
+                (cx.daemon.home.terminal(session.terminal).output(), cx.view(&session), wait.output_chars());
             match seen {
                 Err(_) if !folder.exists() => (Shown::whole(String::new()), 0),
-                _ => off_thread(move || Log::consult(&folder, |log| selection.read(log, size, max_chars))).await?,
+                _ => off_thread(move || Log::consult(&folder, |log| selection.read(log, view, max_chars))).await?,
             }
         }
     };
@@ -154,7 +154,7 @@ async fn wait_for_output(
 
 impl Selection {
     /// The output, and the cursor after it.
-    fn read(&self, log: &Log, size: Size, max_chars: usize) -> std::io::Result<(Shown, u64)> {
+    fn read(&self, log: &Log, view: View, max_chars: usize) -> std::io::Result<(Shown, u64)> {
         let end = log.span().end.min(self.unread.end);
         let span = match (self.lines, &self.grep) {
             (Some(lines), _) => lines.span(log)?,
@@ -162,7 +162,7 @@ impl Selection {
             (None, None) => self.unread.start..end,
         };
         if let Some(pattern) = &self.grep {
-            return Ok((search::grep(log, span, pattern, self.context, size, max_chars)?, end));
+            return Ok((search::grep(log, span, pattern, self.context, view, max_chars)?, end));
         }
         if !self.raw {
             let keep = if self.lines.is_some_and(LineRange::counts_from_start) {
@@ -172,7 +172,7 @@ impl Selection {
             } else {
                 self.keep
             };
-            return Ok((Excerpt::load(log, span, size, max_chars, keep)?.fit(max_chars, keep), end));
+            return Ok((Excerpt::load(log, span, view, max_chars, keep)?.fit(max_chars, keep), end));
         }
         let held = log.clamp(span.clone());
         // At least one character, so that paging always moves on.
@@ -180,7 +180,7 @@ impl Selection {
         let bytes = &bytes[..tokens::whole_characters(&bytes)];
         let dropped_bytes = Some(held.start.saturating_sub(span.start)).filter(|bytes| *bytes > 0);
         Ok((
-            Shown { dropped_bytes, ..Shown::whole(String::from_utf8_lossy(bytes).into()) },
+            Shown { dropped_bytes, ..Shown::whole(view.raw(log, held.start, bytes)?) },
             held.start + bytes.len() as u64,
         ))
     }

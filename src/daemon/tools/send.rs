@@ -8,6 +8,7 @@ use crate::daemon::drivers;
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim, Ticket};
+use crate::daemon::screening::Screening;
 use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::holder::protocol::{Expect, Input, Status};
@@ -42,16 +43,27 @@ async fn to_terminal(
     wait: &Wait,
 ) -> Result<Handle> {
     cx.admit(request.text.len())?;
-    let input = terminal_input(&request)?;
+    let (text, submit) = terminal_input(&request)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let (link, status) = match cx.daemon.prompts.take(&cx.daemon.store.session(session.terminal)?, &ticket.id) {
-        Some(link) => (link, Status { shell: Some(Phase::Prompt), ..Status::default() }),
+        Some(known) => known,
         None => {
             let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
             let status = sessions::look_alive(&mut link, session).await?;
             (link, status)
         }
     };
+    let screening = Screening::new(cx, &ticket, &cx.daemon.store.session(session.terminal)?)?;
+    let (daemon, sent, line) =
+        (cx.daemon.clone(), request.text, (submit.is_some() || text.contains('\n')).then(|| text.clone()));
+    let refusal = move |status: &Status| {
+        let objection = screening.of_line(status, line.as_ref()?)?;
+        Some(screening.ending(&daemon, objection, &sent, false))
+    };
+    if let Some(ending) = refusal(&status) {
+        return ticket.refuse(cx, cx.daemon.store.session(session.terminal)?, Work::Send, ending).await;
+    }
+    let input = Input::Text { text, submit };
     let asking = status.waiting.as_ref().map(|waiting| waiting.kind);
     let nested = status.shell.is_none()
         || status.notes.last().is_some_and(|note| note.role == Role::Nested && note.end.is_none());
@@ -86,11 +98,14 @@ async fn to_terminal(
             job.drive(|job| drivers::nested_shell::mark_and_type(job, input, status.events, keyboard))
         }
         Some(expect) => job.drive(|job| drivers::terminal::type_now(job, link, input, expect, keyboard)),
-        None => job.drive(|job| drivers::terminal::type_queued(job, input, nested, wait.clone(), cx.presence.clone())),
+        None => job.drive(|job| {
+            drivers::terminal::type_queued(job, input, nested, refusal, wait.clone(), cx.presence.clone())
+        }),
     })
 }
 
-fn terminal_input(request: &args::Send) -> Result<Input> {
+/// The text, and the key that enters it.
+fn terminal_input(request: &args::Send) -> Result<(String, Option<Key>)> {
     let text = request.text.replace("\r\n", "\n").replace('\r', "\n");
     if let Some(control) = text.chars().find(|character| character.is_control() && !matches!(character, '\n' | '\t')) {
         return Err(Code::InvalidArgument.error(format!(
@@ -100,5 +115,5 @@ fn terminal_input(request: &args::Send) -> Result<Input> {
     // A final newline is the Enter, not a second one.
     let line = text.strip_suffix('\n');
     let submit = (line.is_some() || request.enter != Some(false)).then(Key::enter);
-    Ok(Input::Text { text: line.unwrap_or(&text).into(), submit })
+    Ok((line.unwrap_or(&text).into(), submit))
 }

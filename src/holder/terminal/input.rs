@@ -10,6 +10,7 @@ use super::Terminal;
 use crate::crash;
 use crate::holder::protocol::{Expect, Input, Refusal, Write};
 use crate::screen::keys::Key;
+use crate::shell::draft::Draft;
 use crate::shell::ledger::Typed;
 use crate::shell::typing::{self, Reader};
 
@@ -85,6 +86,7 @@ impl Terminal {
                 (submit.is_some(), submit.is_some(), keys.echo)
             }
         };
+        self.note_draft(&write.input);
         self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
         self.last_prompt = None;
         let is_set_up = matches!(write.input, Input::Script(_));
@@ -96,6 +98,18 @@ impl Terminal {
         self.typist.write(&self.pty.master)?;
         crash::point("holder: input typed");
         Ok(None)
+    }
+
+    fn note_draft(&mut self, input: &Input) {
+        let is_at_shell = self.ledger.prompting_shell().is_some();
+        let (text, keys) = match input {
+            // This spares each command a look at the screen.
+            Input::Text { submit: Some(_), .. } if is_at_shell => return self.draft = Draft::default(),
+            Input::Text { text, submit } => (text.as_str(), submit.as_slice()),
+            Input::Keys(keys) if !self.is_agent() => ("", keys.as_slice()),
+            _ => return,
+        };
+        self.draft.add(text, keys, is_at_shell, self.waiting.as_ref(), &mut self.screen);
     }
 
     pub(super) fn submit_if_echoed(&mut self) {

@@ -18,9 +18,11 @@ use crate::api::InputKind;
 use crate::crash;
 use crate::home::Folder;
 use crate::os::pty::Pty;
+use crate::os::tty_wait;
 use crate::output::log;
 use crate::screen::tokens::{Token, Tokenizer};
 use crate::screen::{Screen, Snapshot};
+use crate::shell::draft::Draft;
 use crate::shell::ledger::Ledger;
 use crate::shell::marks;
 use crate::shell::note::Phase;
@@ -53,6 +55,7 @@ pub struct Terminal {
     tokenizer: Tokenizer,
     screen: Screen,
     ledger: Ledger,
+    draft: Draft,
     waiting: Option<Waiting>,
     /// A polling program's prompt, if nothing has been typed since it was seen.
     last_prompt: Option<Waiting>,
@@ -73,6 +76,7 @@ fn spawn(folder: &Folder, start: &Start) -> Result<(Pty, Pid)> {
     let mut command = Command::new(&start.program);
     command.args(&start.args).env_clear().envs(&start.env.0).current_dir(&start.cwd);
     command.env(TERMINAL_VARIABLE, folder.0.file_name().unwrap_or_default());
+    start.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
     let program = pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
     Ok((pty, program))
 }
@@ -99,6 +103,7 @@ impl Terminal {
             tokenizer: Tokenizer::default(),
             screen: Screen::new(start.size),
             ledger: Ledger::new(start.operation, start.kind == ProgramKind::Shell),
+            draft: Draft::default(),
             kind: start.kind,
             nonce: start.nonce,
             waiting: None,
@@ -158,6 +163,9 @@ impl Terminal {
                 if let Some(mark) = marks::parse(command, &self.nonce) {
                     self.marked_at = Instant::now();
                     self.ledger.marked(mark, offset);
+                    if self.ledger.phase() == Some(Phase::Prompting) {
+                        self.draft = Draft::default();
+                    }
                 }
             }
             _ => {}
@@ -247,6 +255,7 @@ impl Terminal {
             .cloned()
             .collect();
         let full_screen = self.waiting.as_ref().is_some_and(|waiting| waiting.kind == InputKind::Screen);
+        let takes_lines = !self.is_agent() && !self.has_exited() && !self.closed;
         Status {
             version: protocol::VERSION,
             events: self.events(),
@@ -254,6 +263,8 @@ impl Terminal {
             idle_ms: self.last_activity.elapsed().as_millis() as u64,
             shell: self.ledger.phase(),
             waiting: self.waiting.clone(),
+            foreground: takes_lines.then(|| tty_wait::foreground(&self.pty)).flatten(),
+            draft: if takes_lines { self.draft.text(self.waiting.as_ref(), &mut self.screen) } else { String::new() },
             notes,
             forgotten: self.ledger.forgotten,
             shell_is_local: self.ledger.shell_is_local(),

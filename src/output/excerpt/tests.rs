@@ -6,7 +6,9 @@ use crate::seeded;
 
 fn shown(lines: &[String], max_chars: usize, keep: Keep) -> Shown {
     let log = log_of(&[lines.join("\r\n")], 1 << 30);
-    Excerpt::load(&log, log.span(), Size::DEFAULT, max_chars, keep).unwrap().fit(max_chars, keep)
+    Excerpt::load(&log, log.span(), View { size: crate::screen::Size::DEFAULT, redacts: true }, max_chars, keep)
+        .unwrap()
+        .fit(max_chars, keep)
 }
 
 fn reduced(lines: &[String]) -> String {

@@ -42,6 +42,16 @@ pub fn an_approval_is_for_one_command_once(mut w: Worker) {
     assert!(text(&done["output"]).contains("all done") && w.runs("made") == 3, "{done}");
 }
 
+pub fn an_approval_shows_the_guards_verdict_and_obeys_policy(mut w: Worker) {
+    w.model.script("tidy", Script::Run("git reset --hard".into()));
+    let asking = w.launch("tidy", json!({}));
+    assert_has!(asking["input"]["guard"], {"allowed": false, "rule": "git-discard"});
+    w.yard.write(w.yard.home.join(".ptyard/config.toml"), "guard.deny = ['git reset']");
+    assert_has!(w.call("pty_read", json!({}))["input"]["guard"], {"rule": "policy-deny"});
+    assert_error(&w.answer(&asking, "approve"), "refused", "cannot be confirmed");
+    assert_has!(w.answer(&asking, "deny"), {"status": "interrupted"});
+}
+
 pub fn a_question_takes_a_label_or_text(mut w: Worker) {
     let config = w.yard.home.join(".codex/config.toml");
     w.yard.write(&config, &(w.yard.read(&config) + "[features]\ndefault_mode_request_user_input = true\n"));

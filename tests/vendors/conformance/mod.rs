@@ -24,6 +24,7 @@ mod every {
         turns::launch_and_follow_up,
         turns::prompts_that_look_like_commands_reach_the_model,
         dialogs::an_approval_is_for_one_command_once,
+        dialogs::an_approval_shows_the_guards_verdict_and_obeys_policy,
         dialogs::a_question_takes_a_label_or_text,
         dialogs::an_answer_that_quotes_a_dialog_is_no_dialog,
         dialogs::trust_is_asked_for_and_holds_for_one_launch,
@@ -51,6 +52,7 @@ mod forms {
 mod recorded {
     suite!(codex grok composer claude => {
         turns::long_prompts_and_answers_arrive_exactly,
+        turns::prompts_are_not_judged_and_answers_are_redacted,
         turns::failures_end_the_turn_with_their_reason,
         turns::a_hook_that_rejects_the_prompt_fails_the_turn,
         turns::an_interrupt_drops_the_queue_and_spares_an_idle_agent,

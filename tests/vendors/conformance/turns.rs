@@ -78,6 +78,35 @@ pub fn long_prompts_and_answers_arrive_exactly(mut w: Worker) {
     assert!(w.yard.cli(&["result", text(&page["operation_id"])]).stdout == format!("{long}\n").as_bytes());
 }
 
+pub fn prompts_are_not_judged_and_answers_are_redacted(mut w: Worker) {
+    w.start(json!({"env": {"API_KEY": "hunter2"}}));
+    w.converse("git reset --hard");
+    assert_error(&w.call("pty_send", json!({"text": "!git reset --hard", "verbatim": true})), "refused", "uncommitted");
+
+    let body = "u8Jq2LmZ4xWv7RtYb1NcK5sHd9FgP3aE6oVi".repeat(4);
+    w.model.script("key", Script::Say(format!("It is sk-proj-{body} now")));
+    let page = w.call("pty_send", json!({"text": "key", "max_chars": 30, "timeout": 100}));
+    let rest =
+        w.client.call("op_result", json!({"operation_ids": [page["operation_id"]], "offset": page["next_offset"]}));
+    let whole = [text(&page["output"]), text(&rest["results"][0]["output"])].concat();
+    assert_eq!(whole, "It is [openai-key redacted by ptyard] now");
+    w.call("pty_read", json!({"cursor": 0, "until": "now", "timeout": 100}));
+    for read in [
+        json!({}),
+        json!({"screen": true}),
+        json!({"lines": "1:"}),
+        json!({"cursor": 0, "raw": true, "max_chars": 900_000}),
+    ] {
+        let shown = w.call("pty_read", read.clone()).to_string();
+        assert!(!shown.contains(&body[..12]), "{read}: {shown:.9000}");
+    }
+    assert!(
+        String::from_utf8_lossy(&w.yard.cli(&["result", text(&page["operation_id"]), "--no-redact"]).stdout)
+            .contains(&body)
+    );
+    assert!(!w.yard.stored(|_| true).contains("hunter2"));
+}
+
 pub fn failures_end_the_turn_with_their_reason(mut w: Worker) {
     w.start(json!({"env": {"CLAUDE_CODE_MAX_RETRIES": "0"}}));
     let limit = json!({"type": "usage_limit_reached", "message": "Limit reached. Try again at 9:05 PM.", "resets_at": 4_000_000_000_u64});

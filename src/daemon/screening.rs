@@ -1,0 +1,142 @@
+//! Holding input against the guard, and keeping a refusal for `pty_confirm`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::context::Context;
+use super::job::Ending;
+use super::retries::Ticket;
+use crate::api::{Code, Error, InputKind, Refusal, Result};
+use crate::guard::{self, Objection, Place, Reader, Settings};
+use crate::holder::protocol::Status;
+use crate::receipts::{Hold, Session};
+use crate::shell::note::Phase;
+
+const LAPSE: SignedDuration = SignedDuration::from_mins(10);
+
+/// The guard as it applies to one call on one session.
+pub struct Screening {
+    settings: Arc<Settings>,
+    session: Session,
+    operation: String,
+    /// What confirming the call would take, unless it cannot be confirmed.
+    hold: Option<Hold>,
+    /// Whether `pty_confirm` has lifted the tripwire.
+    pub is_confirmed: bool,
+}
+
+impl Screening {
+    /// Call it with the keyboard in hand, and the session as it is then.
+    pub fn new(cx: &Context, ticket: &Ticket, session: &Session) -> Result<Self> {
+        if let Some(hold) = &cx.confirmed {
+            let is_undisturbed = [&hold.after, &ticket.id].contains(&&session.last_input);
+            if !is_undisturbed || Timestamp::now().duration_since(hold.refused_at) > LAPSE {
+                let why =
+                    if is_undisturbed { "it is over 10 minutes old" } else { "the terminal has had other input since" };
+                return Err(Code::Conflict.error(format!(
+                    "The refusal has lapsed: {why}. Nothing was typed. Send the text again, then confirm that."
+                )));
+            }
+        }
+        // Variables are never stored, so a call that has some cannot be made again.
+        let hold = (!cx.call.arguments.contains_key("env")).then(|| Hold {
+            tool: cx.call.tool.clone(),
+            arguments: cx.call.arguments.clone(),
+            after: session.last_input.clone(),
+            ..Hold::default()
+        });
+        let settings = cx.config.clone()?.guard;
+        Ok(Self {
+            settings,
+            session: session.clone(),
+            operation: ticket.id.clone(),
+            hold,
+            is_confirmed: cx.confirmed.is_some(),
+        })
+    }
+
+    /// Judges a command that the session's own program is, or runs.
+    pub fn of_command(&self, command: &str) -> Option<Objection> {
+        self.judge(Reader::Shell, self.session.place(None), command)
+    }
+
+    /// Judges the line that entering `text` would make.
+    pub fn of_line(&self, status: &Status, text: &str) -> Option<Objection> {
+        let job = status.foreground.as_ref();
+        let is_at_own_prompt = status.shell_is_local && matches!(status.shell, Some(Phase::Prompt | Phase::Prompting));
+        let place = match job.filter(|job| is_at_own_prompt || !guard::is_relay(&job.program)) {
+            None if !is_at_own_prompt => Place::remote(),
+            job => self.session.place(job.map(|job| Path::new(&job.cwd))),
+        };
+        self.judge(reader(status)?, place, &[&status.draft, text].concat())
+    }
+
+    fn judge(&self, reader: Reader, place: Place, text: &str) -> Option<Objection> {
+        guard::judge(&self.settings, reader, place, text).filter(|objection| objection.is_policy || !self.is_confirmed)
+    }
+
+    /// `text` is what the caller must repeat to confirm it, and `shows` says that the caller does not have that.
+    pub fn ending(&self, daemon: &super::Daemon, objection: Objection, text: &str, shows: bool) -> Ending {
+        let hold = self.hold.clone().filter(|_| !objection.is_policy).map(|mut hold| {
+            (hold.text_hash, hold.refused_at) = (daemon.store.hash(text.as_bytes()), Timestamp::now());
+            hold.rule.clone_from(&objection.rule);
+            if hold.tool == "pty_open" {
+                hold.arguments.insert("cwd".into(), self.session.cwd.as_str().into());
+            }
+            hold
+        });
+        let advice = match (&hold, shows) {
+            (Some(_), false) => {
+                "If that is really meant, call pty_confirm with this operation_id, the same text and a justification."
+            }
+            (Some(_), true) => {
+                "If that is really meant, call pty_confirm with this operation_id, this text and a justification."
+            }
+            (None, _) => "If that is really meant, open a shell with this env, send the command there and confirm it.",
+        };
+        let mut error = refusal(objection, advice);
+        if let Some(refusal) = &mut error.refusal {
+            refusal.operation_id = Some(self.operation.clone());
+            refusal.text = (shows && hold.is_some()).then(|| text.into());
+        }
+        Ending { hold, ..Ending::refused(error) }
+    }
+}
+
+/// `advice` is for an objection that is not the policy's.
+pub fn refusal(Objection { rule, reason, is_policy }: Objection, advice: &str) -> Error {
+    let advice = if is_policy { "The user's config.toml forbids that, and it cannot be confirmed." } else { advice };
+    let error = Code::Refused.error(format!("Nothing was run: it {reason}. {advice}"));
+    Error { refusal: Some(Box::new(Refusal { rule, operation_id: None, text: None })), ..error }
+}
+
+/// What would take a line now. `None` for an editor, a password, an answer, or another language.
+pub fn reader(status: &Status) -> Option<Reader> {
+    let program = status.foreground.as_ref().map_or("", |job| job.program.as_str());
+    let (is_shell, is_relay) = (guard::is_shell(program), guard::is_relay(program));
+    let Some(waiting) = status.waiting.as_ref().filter(|_| status.shell != Some(Phase::Prompt)) else {
+        // What the program at work does not read, the shell will.
+        return Some(match () {
+            () if guard::is_database_client(program) => Reader::Database,
+            () if status.shell.is_some() || is_shell || is_relay => Reader::Shell,
+            () => Reader::MaybeShell,
+        });
+    };
+    match waiting.kind {
+        InputKind::Password => None,
+        InputKind::Screen => (is_relay && waiting.is_like_shell()).then_some(Reader::MaybeShell),
+        _ if guard::is_database_client(program) || waiting.is_database() => Some(Reader::Database),
+        InputKind::Prompt if waiting.repl().is_some() => None,
+        InputKind::Prompt if is_shell || is_relay => Some(Reader::Shell),
+        InputKind::Prompt => Some(Reader::MaybeShell),
+        _ => (is_shell || is_relay).then_some(Reader::MaybeShell),
+    }
+}
+
+impl Session {
+    pub fn place(&self, cwd: Option<&Path>) -> Place {
+        Place::local(cwd.unwrap_or(self.cwd.as_ref()), self.cwd.as_ref(), self.home.as_deref().map(Path::new))
+    }
+}
