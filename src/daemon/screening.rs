@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::Daemon;
 use super::context::Context;
 use super::job::Ending;
 use super::retries::Ticket;
 use crate::api::{Code, Error, InputKind, Refusal, Result};
 use crate::guard::{self, Objection, Place, Reader, Settings};
-use crate::holder::protocol::Status;
+use crate::holder::protocol::{Input, Status};
 use crate::receipts::{Hold, Session};
 use crate::shell::note::Phase;
 
@@ -58,27 +59,40 @@ impl Screening {
     }
 
     /// Judges a command that the session's own program is, or runs.
-    pub fn of_command(&self, command: &str) -> Option<Objection> {
-        self.judge(Reader::Shell, self.session.place(None), command)
+    pub async fn of_command(&self, command: &str) -> Option<Objection> {
+        self.judge(Reader::Shell, self.session.place(None), command.into()).await
     }
 
     /// Judges the line that entering `text` would make.
-    pub fn of_line(&self, status: &Status, text: &str) -> Option<Objection> {
+    pub async fn of_line(&self, status: &Status, text: &str) -> Option<Objection> {
         let job = status.foreground.as_ref();
         let is_at_own_prompt = status.shell_is_local && matches!(status.shell, Some(Phase::Prompt | Phase::Prompting));
         let place = match job.filter(|job| is_at_own_prompt || !guard::is_relay(&job.program)) {
             None if !is_at_own_prompt => Place::remote(),
             job => self.session.place(job.map(|job| Path::new(&job.cwd))),
         };
-        self.judge(reader(status)?, place, &[&status.draft, text].concat())
+        self.judge(reader(status)?, place, [&status.draft, text].concat()).await
     }
 
-    fn judge(&self, reader: Reader, place: Place, text: &str) -> Option<Objection> {
-        guard::judge(&self.settings, reader, place, text).filter(|objection| objection.is_policy || !self.is_confirmed)
+    async fn judge(&self, reader: Reader, place: Place, text: String) -> Option<Objection> {
+        /// Judging this much holds other calls up for a few milliseconds at most.
+        const SHORT: usize = 4 << 10;
+        let (settings, is_short) = (self.settings.clone(), text.len() <= SHORT);
+        let judge = move || guard::judge(&settings, reader, place, &text);
+        let objection =
+            if is_short { judge() } else { tokio::task::spawn_blocking(judge).await.expect("it does not panic") };
+        objection.filter(|objection| objection.is_policy || !self.is_confirmed)
+    }
+
+    /// The refusal of a send whose `text` is typed as `input`, if the terminal is as `status` says.
+    pub async fn of_send(&self, daemon: &Daemon, status: &Status, input: &Input, text: &str) -> Option<Ending> {
+        let Input::Text { text: typed, submit } = input else { return None };
+        let line = Some(typed).filter(|typed| submit.is_some() || typed.contains('\n'))?;
+        Some(self.ending(daemon, self.of_line(status, line).await?, text, false))
     }
 
     /// `text` is what the caller must repeat to confirm it, and `shows` says that the caller does not have that.
-    pub fn ending(&self, daemon: &super::Daemon, objection: Objection, text: &str, shows: bool) -> Ending {
+    pub fn ending(&self, daemon: &Daemon, objection: Objection, text: &str, shows: bool) -> Ending {
         let hold = self.hold.clone().filter(|_| !objection.is_policy).map(|mut hold| {
             (hold.text_hash, hold.refused_at) = (daemon.store.hash(text.as_bytes()), Timestamp::now());
             hold.rule.clone_from(&objection.rule);

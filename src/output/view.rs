@@ -2,6 +2,8 @@
 
 use std::io;
 
+use memchr::memmem;
+
 use super::log::Log;
 use super::render::{self, Line};
 use crate::screen::Size;
@@ -11,6 +13,7 @@ use crate::secrets::{self, Secret};
 const BEFORE: u64 = 8 << 10;
 /// Enough to tell whether what starts in the stretch is one.
 const AFTER: u64 = 1 << 10;
+const OSC: &[u8] = b"\x1b]";
 
 #[derive(Clone, Copy)]
 pub struct View {
@@ -57,5 +60,8 @@ impl View {
 
 fn secrets_in(log: &Log, start: u64, text: &str, end: u64) -> io::Result<Vec<Secret>> {
     let (before, after) = (log.read(start.saturating_sub(BEFORE)..start)?, log.read(end..end + AFTER)?);
-    Ok(secrets::find_between(&String::from_utf8_lossy(&before), text, &String::from_utf8_lossy(&after)))
+    // No secret spans an operating system command, such as the marks around each command's output.
+    let before = &before[memmem::rfind(&before, OSC).unwrap_or(0)..];
+    let after = &after[..memmem::find(&after, OSC).map_or(after.len(), |at| at + OSC.len())];
+    Ok(secrets::find_between(&String::from_utf8_lossy(before), text, &String::from_utf8_lossy(after)))
 }

@@ -26,7 +26,7 @@ pub async fn press(
         // After any other key, only the screen can say what the line is.
         let typed: Option<String> = keys[..enter].iter().map(Key::character).collect();
         if let Some(typed) = &typed
-            && let Some(objection) = screening.of_line(&status, typed)
+            && let Some(objection) = screening.of_line(&status, typed).await
         {
             if !has_pressed {
                 return Ok(screening.ending(&job.daemon, objection, &[&status.draft, typed.as_str()].concat(), true));

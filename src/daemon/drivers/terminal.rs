@@ -9,6 +9,7 @@ use crate::daemon::context::Presence;
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::{Guard, Lock};
 use crate::daemon::present::load_excerpt;
+use crate::daemon::screening::Screening;
 use crate::daemon::sessions;
 use crate::daemon::wait::Wait;
 use crate::holder::protocol::{self, Expect, Input, Refusal, Write};
@@ -36,12 +37,12 @@ pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, ke
 }
 
 /// Types `input` at the next prompt of whatever is at work now, but only while the call waits.
-/// `refusal` judges it again then, since the shell may be in another folder.
+/// The caller's `text` is judged again then, since the shell may be in another folder.
 pub async fn type_queued(
     job: Job,
     input: Input,
     nested: bool,
-    refusal: impl Fn(&protocol::Status) -> Option<Ending>,
+    (screening, text): (Screening, String),
     wait: Wait,
     presence: Presence,
 ) -> Result<Ending> {
@@ -64,7 +65,9 @@ pub async fn type_queued(
             }
         };
         let _keyboard = job.daemon.locks.take(Lock::Keyboard(job.terminal)).await;
-        if let Some(ending) = link.look().await.ok().and_then(|status| refusal(&status)) {
+        if let Some(ending) =
+            screening.of_send(&job.daemon, &link.look().await.unwrap_or_default(), &input, &text).await
+        {
             return Ok(ending);
         }
         job.commit_to_typing(|_, _| {}).await?;

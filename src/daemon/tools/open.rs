@@ -80,7 +80,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         .and_then(|()| shell::setup::at_start(&program, &mut args, &mut env, &session.nonce, &folder))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
     let line = guard::command_line([&command].into_iter().chain(&request.args).map(String::as_str));
-    if let Some(objection) = (!is_marked).then(|| screening.of_command(&line)).flatten() {
+    if !is_marked && let Some(objection) = screening.of_command(&line).await {
         let refused = ticket.refuse(cx, session, Work::Open, screening.ending(daemon, objection, &line, true)).await?;
         return within(DEFAULT_WAIT).reply(cx, refused.into()).await;
     }

@@ -62,7 +62,7 @@ pub async fn send(
     // Agents take what follows a `!` for a shell command.
     if let Some(command) = request.text.trim_start().strip_prefix('!').filter(|_| verbatim) {
         let screening = Screening::new(cx, &ticket, &session)?;
-        if let Some(objection) = screening.of_command(command) {
+        if let Some(objection) = screening.of_command(command).await {
             return ticket
                 .refuse(cx, session, Work::Send, screening.ending(daemon, objection, &request.text, false))
                 .await;

@@ -43,7 +43,7 @@ async fn to_terminal(
     wait: &Wait,
 ) -> Result<Handle> {
     cx.admit(request.text.len())?;
-    let (text, submit) = terminal_input(&request)?;
+    let input = terminal_input(&request)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let (link, status) = match cx.daemon.prompts.take(&cx.daemon.store.session(session.terminal)?, &ticket.id) {
         Some(known) => known,
@@ -54,16 +54,9 @@ async fn to_terminal(
         }
     };
     let screening = Screening::new(cx, &ticket, &cx.daemon.store.session(session.terminal)?)?;
-    let (daemon, sent, line) =
-        (cx.daemon.clone(), request.text, (submit.is_some() || text.contains('\n')).then(|| text.clone()));
-    let refusal = move |status: &Status| {
-        let objection = screening.of_line(status, line.as_ref()?)?;
-        Some(screening.ending(&daemon, objection, &sent, false))
-    };
-    if let Some(ending) = refusal(&status) {
+    if let Some(ending) = screening.of_send(&cx.daemon, &status, &input, &request.text).await {
         return ticket.refuse(cx, cx.daemon.store.session(session.terminal)?, Work::Send, ending).await;
     }
-    let input = Input::Text { text, submit };
     let asking = status.waiting.as_ref().map(|waiting| waiting.kind);
     let nested = status.shell.is_none()
         || status.notes.last().is_some_and(|note| note.role == Role::Nested && note.end.is_none());
@@ -99,13 +92,19 @@ async fn to_terminal(
         }
         Some(expect) => job.drive(|job| drivers::terminal::type_now(job, link, input, expect, keyboard)),
         None => job.drive(|job| {
-            drivers::terminal::type_queued(job, input, nested, refusal, wait.clone(), cx.presence.clone())
+            drivers::terminal::type_queued(
+                job,
+                input,
+                nested,
+                (screening, request.text),
+                wait.clone(),
+                cx.presence.clone(),
+            )
         }),
     })
 }
 
-/// The text, and the key that enters it.
-fn terminal_input(request: &args::Send) -> Result<(String, Option<Key>)> {
+fn terminal_input(request: &args::Send) -> Result<Input> {
     let text = request.text.replace("\r\n", "\n").replace('\r', "\n");
     if let Some(control) = text.chars().find(|character| character.is_control() && !matches!(character, '\n' | '\t')) {
         return Err(Code::InvalidArgument.error(format!(
@@ -115,5 +114,5 @@ fn terminal_input(request: &args::Send) -> Result<(String, Option<Key>)> {
     // A final newline is the Enter, not a second one.
     let line = text.strip_suffix('\n');
     let submit = (line.is_some() || request.enter != Some(false)).then(Key::enter);
-    Ok((line.unwrap_or(&text).into(), submit))
+    Ok(Input::Text { text: line.unwrap_or(&text).into(), submit })
 }
