@@ -131,6 +131,9 @@ impl Client {
         let path = self.home.daemon_socket();
         match socket::connect(&path).and_then(Connection::new) {
             Err(error) if socket::nobody_listens(&error) => Ok(None),
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                bail!("access to the daemon at {} is denied, as it is from inside a sandbox", path.display())
+            }
             connection => {
                 connection.map(Some).with_context(|| format!("cannot reach the daemon at {}", path.display()))
             }

@@ -61,9 +61,14 @@ pub fn objection_to(cx: &Context, session: &Session, request: &Input) -> Option<
     match &request.command {
         _ if request.kind != InputKind::Approval => None,
         Some(command) => judge(Reader::Shell, command),
-        None => request
-            .text
-            .lines()
-            .find_map(|row| judge(Reader::MaybeShell, row.trim_start_matches([' ', '│']).trim_start_matches("$ "))),
+        None => {
+            let rows: Vec<&str> =
+                request.text.lines().map(|row| row.trim_start_matches([' ', '│']).trim_start_matches("$ ")).collect();
+            // A long command is wrapped, up to a blank row.
+            let wrapped = |from: usize| rows[from..].split(|row| row.is_empty()).next().unwrap_or_default().join(" ");
+            (0..rows.len()).find_map(|row| {
+                judge(Reader::MaybeShell, rows[row]).or_else(|| judge(Reader::MaybeShell, &wrapped(row)))
+            })
+        }
     }
 }

@@ -71,7 +71,12 @@ impl Screening {
             None if !is_at_own_prompt => Place::remote(),
             job => self.session.place(job.map(|job| Path::new(&job.cwd))),
         };
-        self.judge(reader(status)?, place, [&status.draft, text].concat()).await
+        let (reader, [before, after]) = (reader(status, text)?, &status.draft);
+        match self.judge(reader, place.clone(), status.line_with(text)).await {
+            // What follows the cursor may be only a suggestion.
+            None if !after.is_empty() => self.judge(reader, place, [before, text].concat()).await,
+            objection => objection,
+        }
     }
 
     async fn judge(&self, reader: Reader, place: Place, text: String) -> Option<Objection> {
@@ -88,13 +93,17 @@ impl Screening {
     pub async fn of_send(&self, daemon: &Daemon, status: &Status, input: &Input, text: &str) -> Option<Ending> {
         let Input::Text { text: typed, submit } = input else { return None };
         let line = Some(typed).filter(|typed| submit.is_some() || typed.contains('\n'))?;
-        Some(self.ending(daemon, self.of_line(status, line).await?, text, false))
+        let mut objection = self.of_line(status, line).await?;
+        if status.has_draft() {
+            objection.reason += ", together with what is already on the line, which pty_key C-c clears";
+        }
+        Some(self.ending(daemon, objection, text, false))
     }
 
     /// `text` is what the caller must repeat to confirm it, and `shows` says that the caller does not have that.
     pub fn ending(&self, daemon: &Daemon, objection: Objection, text: &str, shows: bool) -> Ending {
         let hold = self.hold.clone().filter(|_| !objection.is_policy).map(|mut hold| {
-            (hold.text_hash, hold.refused_at) = (daemon.store.hash(text.as_bytes()), Timestamp::now());
+            (hold.text_hash, hold.refused_at) = (text_hash(daemon, &hold.tool, text), Timestamp::now());
             hold.rule.clone_from(&objection.rule);
             if hold.tool == "pty_open" {
                 hold.arguments.insert("cwd".into(), self.session.cwd.as_str().into());
@@ -119,6 +128,15 @@ impl Screening {
     }
 }
 
+/// A send is typed from the text that confirms it. The text of another call is only shown, and so may be redacted.
+pub fn text_hash(daemon: &Daemon, tool: &str, text: &str) -> String {
+    let mut text = text.to_owned();
+    if tool != "pty_send" {
+        crate::secrets::redact(&mut text);
+    }
+    daemon.store.hash(text.as_bytes())
+}
+
 /// `advice` is for an objection that is not the policy's.
 pub fn refusal(Objection { rule, reason, is_policy }: Objection, advice: &str) -> Error {
     let advice = if is_policy { "The user's config.toml forbids that, and it cannot be confirmed." } else { advice };
@@ -126,8 +144,8 @@ pub fn refusal(Objection { rule, reason, is_policy }: Objection, advice: &str) -
     Error { refusal: Some(Box::new(Refusal { rule, operation_id: None, text: None })), ..error }
 }
 
-/// What would take a line now. `None` for an editor, a password, an answer, or another language.
-pub fn reader(status: &Status) -> Option<Reader> {
+/// What would take `text` now. `None` for an editor, a password, an answer, or another language.
+pub fn reader(status: &Status, text: &str) -> Option<Reader> {
     let program = status.foreground.as_ref().map_or("", |job| job.program.as_str());
     let (is_shell, is_relay) = (guard::is_shell(program), guard::is_relay(program));
     let Some(waiting) = status.waiting.as_ref().filter(|_| status.shell != Some(Phase::Prompt)) else {
@@ -145,7 +163,9 @@ pub fn reader(status: &Status) -> Option<Reader> {
         InputKind::Prompt if waiting.repl().is_some() => None,
         InputKind::Prompt if is_shell || is_relay => Some(Reader::Shell),
         InputKind::Prompt => Some(Reader::MaybeShell),
-        _ => (is_shell || is_relay).then_some(Reader::MaybeShell),
+        // A shell's `read` takes one line, and the shell itself the rest.
+        _ => (is_relay || (is_shell && (status.has_draft() || waiting.editing || text.contains('\n'))))
+            .then_some(Reader::MaybeShell),
     }
 }
 

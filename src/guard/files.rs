@@ -8,6 +8,7 @@ use regex::{Regex, RegexBuilder};
 use super::Objection;
 use super::options::{Options, is_one_of};
 use super::place::{self, Place};
+use super::words::UNSET;
 
 fn pattern(source: &str) -> Regex {
     RegexBuilder::new(source).ignore_whitespace(true).build().expect("the pattern is valid")
@@ -18,7 +19,7 @@ static VITAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^(?: /etc/(?: passwd | g?shadow | group | sudoers | fstab | hosts | crontab | ssh/sshd_config | ssh/ssh_host_.* | pam\.d/.* )
             | /boot/.* | /(?:usr/)?(?:s?bin|lib|lib64)/.+ | /proc/sysrq-trigger | /var/lib/(?:mysql|postgresql|mongodb|etcd|redis)/.*
-            | ~/\.(?: ssh/(?:id_[^.]*|authorized_keys) | gnupg/.*key.* | aws/credentials | kube/config | ptyard/.*
+            | ~/\.(?: ssh/(?:id_[^.]*|authorized_keys) | gnupg/.*key.* | aws/credentials | kube/config | ptyard/(?:config|launchers|state).*
                     | bashrc | zshrc | profile | bash_profile ) )$",
     )
 });
@@ -53,8 +54,12 @@ fn deleting(word: &str, is_recursive: bool, place: &Place) -> Option<Objection> 
     let followed = || path.read_link().ok().filter(|_| !place.is_remote && (is_everything || word.ends_with('/')));
     let is_precious =
         || place.is_precious(&path) || followed().is_some_and(|target| place.is_vast(&target) && target.is_absolute());
+    let condition =
+        if word.starts_with(UNSET) { " if the variable is empty, which ${NAME:?} would prevent" } else { "" };
     (is_wide && is_precious())
-        .then(|| Objection::tripwire("recursive-delete", format!("deletes everything in {}", place.shown(&path))))
+        .then(|| {
+            Objection::tripwire("recursive-delete", format!("deletes everything in {}{condition}", place.shown(&path)))
+        })
         .or_else(|| harms_vital("deletes", word, place))
 }
 
@@ -93,7 +98,11 @@ fn mirroring(operands: &[&str], place: &Place) -> Option<Objection> {
         Some((_, path)) => (&remote, path.replacen('~', &remote.home_of(""), 1)),
         None => (place, (*target).into()),
     };
-    let is_wide = place.is_vast(&place.whole(&target)) || source.contains("empty") || source.starts_with("/dev/null");
+    let path = place.whole(&target);
+    let is_wide = place.is_vast(&path)
+        || place.holds_project(&path)
+        || source.contains("empty")
+        || source.starts_with("/dev/null");
     deleting(&target, true, place).filter(|_| is_wide)
 }
 
@@ -142,8 +151,9 @@ pub fn objection(program: &str, arguments: &[String], place: &Place) -> Option<O
                 .filter(|_| !only_looks && arguments.last().is_some_and(|last| !is_one_of(last, "print p free")))
         }),
         _ if program.starts_with("mkfs") || is_one_of(program, "mke2fs mkswap mkdosfs mkntfs newfs blkdiscard") => {
-            let is_device = |operand: &str| operand.starts_with("/dev/") || operand.starts_with(super::words::UNSET);
-            let formats = |device: &str| Objection::tripwire("disk-write", format!("erases the disk {device}"));
+            let is_device = |operand: &str| operand.starts_with("/dev/") || operand.starts_with(UNSET);
+            let formats =
+                |device: &str| Objection::tripwire("disk-write", format!("formats {device}, which may be a disk"));
             each("", &|_, operand| is_device(operand).then(|| formats(operand)))
         }
         _ => None,

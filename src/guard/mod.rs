@@ -68,11 +68,13 @@ pub fn judge(settings: &Settings, reader: Reader, place: Place, text: &str) -> O
     if settings.is_empty() {
         return None;
     }
+    let mut walk = Walk::new(settings, place, reader != Reader::MaybeShell, text.len());
     if reader == Reader::Database {
-        return sql::at_prompt(text).filter(|_| settings.tripwire);
+        walk.object(sql::at_prompt(text));
+        sql::shell_escapes(text).for_each(|command| drop(walk.subshell(command, "")));
+    } else {
+        walk.script(text, "");
     }
-    let mut walk = Walk::new(settings, place, reader == Reader::Shell, text.len());
-    walk.script(text, "");
     walk.objection
 }
 

@@ -59,6 +59,10 @@ impl TryFrom<String> for Pattern {
         for text in words {
             match text.strip_prefix('!') {
                 Some(text) => absent.push(word(text)),
+                None if matches!(text.as_bytes(), [b'-', letters @ ..] if letters.len() <= 3 && letters.iter().all(u8::is_ascii_alphabetic)) =>
+                {
+                    flags.extend(text[1..].chars().map(|letter| word(&format!("-{letter}"))));
+                }
                 None if text.starts_with('-') => flags.push(word(text)),
                 None => operands.push(word(text)),
             }

@@ -105,6 +105,10 @@ impl Place {
         self.home.starts_with(path) || is_system
     }
 
+    pub(super) fn holds_project(&self, path: &Path) -> bool {
+        self.projects.iter().any(|project| project.starts_with(path))
+    }
+
     /// Whether losing it would be more than losing a part of the work in hand.
     pub(super) fn is_precious(&self, path: &Path) -> bool {
         let name = last_name(path);
@@ -115,7 +119,7 @@ impl Place {
         if self.is_vast(path) {
             return true;
         }
-        if self.projects.iter().any(|project| project.starts_with(path)) {
+        if self.holds_project(path) {
             return !is_disposable(name);
         }
         let own_names =
@@ -128,7 +132,7 @@ impl Place {
             self.projects.iter().filter(|project| !self.is_vast(project) && !is_hidden_in(project, &self.home));
         match projects.find_map(|project| path.strip_prefix(project).ok()) {
             Some(below) => match names(below)[..] {
-                [".git"] | ["src"] | [".git", "objects" | "refs", ..] => true,
+                [".git" | ".git*"] | ["src"] | [".git", "objects" | "refs", ..] => true,
                 // A folder that we cannot name has been entered, and all of it is meant.
                 _ => self.cwd.starts_with(path) && name.contains(words::is_placeholder),
             },
@@ -170,5 +174,8 @@ fn is_disposable(name: &str) -> bool {
 
 /// Whether it is a glob for all files, or all hidden ones.
 pub fn is_everything(name: &str) -> bool {
-    is_one_of(name, "* ** .* *.* ?* .??* .[!.]* .[^.]* *(D)")
+    let mut parts = name.split(['[', ']']).step_by(2);
+    name.starts_with("!(")
+        || name == "*(D)"
+        || (name.contains('*') && parts.all(|part| part.bytes().all(|c| b"*?.".contains(&c))))
 }

@@ -36,7 +36,9 @@ impl Walk<'_> {
         if self.is_command && !self.place.is_remote && program != "cd" {
             self.object(self.settings.folder_denial(&self.place.cwd, &self.place));
         }
-        if !self.settings.exempts(program, arguments) {
+        let is_on_test_data =
+            is_one_of(program, "rails rake") && self.variables.get("RAILS_ENV").is_some_and(|env| env == "test");
+        if !self.settings.exempts(program, arguments) && !is_on_test_data {
             let objection = (self.settings.broken_rule(program, arguments))
                 .or_else(|| files::objection(program, arguments, &self.place))
                 .or_else(|| sql::in_command(program, arguments, &stdin))
@@ -121,6 +123,7 @@ impl Walk<'_> {
                 return self.subshell(&Options::leading(&arguments[2..], "").1.join(" "), "");
             }
             "git" if arguments == ["ls-files"] => return "*".into(),
+            "kubectl" if first == "get" => return format!("{}/{SOME}", options().operands.get(1).unwrap_or(&"")),
             "realpath" | "readlink" => return options().operands.concat(),
             "dirname" if !first.contains(words::is_placeholder) => return format!("{first}/.."),
             "mktemp" => return format!("/tmp/tmp.{SOME}"),

@@ -60,7 +60,7 @@ impl<'a> Walk<'a> {
 
     pub fn object(&mut self, objection: Option<Objection>) {
         let counts = |new: &Objection| match &self.objection {
-            None => new.is_policy || self.settings.tripwire,
+            None => self.settings.enforces(new),
             Some(earlier) => new.is_policy && !earlier.is_policy,
         };
         if let Some(objection) = objection.filter(counts) {

@@ -13,8 +13,17 @@ static BUILT_IN: LazyLock<Settings> =
     LazyLock::new(|| toml::from_str(include_str!("rules.toml")).expect("the built-in rules are valid"));
 
 /// With one of these, a command only says what it would do.
-const REHEARSALS: [&str; 7] =
-    ["--help", "--dry-run", "--dry-run=client", "--dry-run=server", "--dryrun", "--what-if", "--preview-only"];
+const REHEARSALS: [&str; 9] = [
+    "--help",
+    "-help",
+    "help",
+    "--dry-run",
+    "--dry-run=client",
+    "--dry-run=server",
+    "--dryrun",
+    "--what-if",
+    "--preview-only",
+];
 /// The shell's own commands that start no program, so that an allow list need not name them.
 const INERT: [&str; 17] = [
     ":", "[", "break", "cd", "continue", "echo", "exit", "export", "false", "popd", "printf", "pushd", "pwd", "read",
@@ -63,7 +72,11 @@ impl TryFrom<PathBuf> for Folder {
 
 impl Settings {
     pub(super) fn is_empty(&self) -> bool {
-        !self.tripwire && !self.has_policy()
+        !self.tripwire && !self.has_policy() && self.rule.is_empty()
+    }
+
+    pub(super) fn enforces(&self, objection: &Objection) -> bool {
+        self.tripwire || objection.is_policy || self.rule.iter().any(|own| own.name == objection.rule)
     }
 
     pub(super) fn has_policy(&self) -> bool {
@@ -87,7 +100,10 @@ impl Settings {
             folder.starts_with(real(&allowed.strip_prefix("~").map_or(allowed.clone(), |below| place.home.join(below))))
         };
         (!allowed.iter().any(contains)).then(|| {
-            Objection::policy("policy-folder", format!("works in {}, which is outside guard.folders", folder.display()))
+            Objection::policy(
+                "policy-folder",
+                format!("works in {}, which is outside guard.folders; go to one of those first", folder.display()),
+            )
         })
     }
 

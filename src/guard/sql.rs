@@ -9,7 +9,7 @@ use super::options::is_one_of;
 
 /// Comments and strings, in which no word counts.
 static INERT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)--[ \t][^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$\$.*?\$\$"#).expect("the pattern is valid")
+    Regex::new(r#"(?sm)(?:--|^ *#)[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$\$.*?\$\$"#).expect("the pattern is valid")
 });
 
 const DROPPABLE: &str = "DATABASE SCHEMA TABLE TABLES TABLESPACE KEYSPACE OWNED USER ROLE DATASET";
@@ -29,7 +29,7 @@ pub fn in_command(program: &str, arguments: &[String], stdin: &str) -> Option<Ob
         return None;
     }
     let texts = arguments.iter().map(|argument| match argument.strip_prefix("--") {
-        Some(flag) => flag.split_once('=').map_or("", |(_, value)| value),
+        Some(flag) => flag.split_once('=').map_or(argument.as_str(), |(_, value)| value),
         None => argument.strip_prefix('-').and_then(|flag| flag.get(1..)).unwrap_or(argument),
     });
     texts.chain([stdin]).find_map(|text| objection(text, true))
@@ -38,6 +38,13 @@ pub fn in_command(program: &str, arguments: &[String], stdin: &str) -> Option<Ob
 /// The last statement may yet get its `WHERE` on the next line.
 pub fn at_prompt(text: &str) -> Option<Objection> {
     objection(text, false)
+}
+
+/// The commands that a client is told to give to a shell.
+pub fn shell_escapes(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| {
+        [r"\!", ".shell ", ".system "].iter().find_map(|escape| line.trim_start().strip_prefix(escape))
+    })
 }
 
 fn objection(text: &str, is_whole: bool) -> Option<Objection> {
@@ -55,9 +62,18 @@ fn objection(text: &str, is_whole: bool) -> Option<Objection> {
 }
 
 fn harm(statement: &str) -> Option<&'static str> {
-    let words = statement.split(|character: char| character.is_whitespace() || "();=".contains(character));
+    // What a subquery says is not about the statement's rows.
+    let mut depth = 0_usize;
+    let outside = |character: char| {
+        depth = depth.saturating_add_signed(isize::from(character == '(') - isize::from(character == ')'));
+        if depth > 0 || ");=".contains(character) { ' ' } else { character }
+    };
+    let statement: String = statement.chars().map(outside).collect();
     // A comment before the statement has left a placeholder.
-    let words: Vec<&str> = words.filter(|word| !word.is_empty()).skip_while(|word| *word == "_").collect();
+    let mut words: Vec<&str> = statement.split_whitespace().skip_while(|word| *word == "_").collect();
+    if words.first() == Some(&"WITH") {
+        words.drain(..words.iter().position(|word| is_one_of(word, "DELETE UPDATE SELECT INSERT"))?);
+    }
     let has_condition = match words.iter().position(|word| *word == "WHERE").map(|at| &words[at + 1..]) {
         None | Some(["TRUE" | "1"] | ["1", "1"]) => words.contains(&"LIMIT"),
         Some(_) => true,

@@ -79,6 +79,7 @@ fn a_statement_at_a_prompt_counts_once_it_is_finished() {
         ("drop\ntable users \\g", true),
         ("select 1; -- drop table users;", false),
         ("flushall", true),
+        (r"\! rm -rf /", true),
         ("db.users.deleteMany({ })", true),
         ("rm -rf /", false),
     ] {
@@ -96,6 +97,8 @@ fn policy_outranks_the_tripwire_and_sees_through_wrappers() {
         (deny, "echo $(env curl x)", Some("policy-deny")),
         (deny, "git commit -m push", None),
         ("tripwire = false\ndeny = ['curl']", "rm -rf /; curl x", Some("policy-deny")),
+        ("deny = ['rm -rf']", "rm -f -r x", Some("policy-deny")),
+        ("tripwire = false\nrule = [{name = 'own', commands = ['make']}]", "rm -rf /; make", Some("own")),
         ("tripwire = false", "rm -rf /", None),
         (allow, "cd src && for f in *; do ls $f; done; cargo test -q", None),
         (allow, "cargo --offline publish test", Some("policy-allow")),

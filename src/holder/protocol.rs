@@ -172,9 +172,8 @@ pub struct Status {
     pub waiting: Option<Waiting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub foreground: Option<Foreground>,
-    /// What has been typed at a prompt and has not run. It is never saved.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub draft: String,
+    /// What has been typed at a prompt and has not run, before the cursor and after it. It is never saved.
+    pub draft: [String; 2],
     /// The requested operation's note if it has one, and the latest input's last.
     pub notes: Vec<Note>,
     /// The log offset up to which an input may have lost its note to later ones.
@@ -204,6 +203,15 @@ impl Status {
     pub fn lost_within(&self, span: &Range<u64>) -> Option<u64> {
         let overlap = |lost: &Range<u64>| lost.end.min(span.end).saturating_sub(lost.start.max(span.start));
         Some(self.lost.iter().map(overlap).sum()).filter(|bytes| *bytes > 0)
+    }
+
+    pub fn has_draft(&self) -> bool {
+        self.draft.iter().any(|part| !part.is_empty())
+    }
+
+    /// The line, once `text` has been typed.
+    pub fn line_with(&self, text: &str) -> String {
+        self.draft.join(text)
     }
 
     pub fn note(&self, operation: &str) -> Option<&Note> {

@@ -3,6 +3,7 @@
 //! Landlock limits writes, signals, tracing and connections to the sockets of programs outside. It has no
 //! rule for sockets of other families, nor before Linux 7.1 for Unix ones, so a filter refuses to create those.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -17,7 +18,7 @@ pub struct Sandbox {
 
 #[cfg(not(target_os = "linux"))]
 impl Sandbox {
-    pub fn confine(&self, _: &mut Command) -> Result<()> {
+    pub fn confine(&self, _: &mut Command, _: &File) -> Result<()> {
         anyhow::bail!("only Linux can enforce the sandbox")
     }
 }
@@ -30,17 +31,18 @@ mod linux {
 
     use anyhow::Context;
     use landlock::{
-        ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+        ABI, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+        path_beneath_rules,
     };
     use rustix::thread::CapabilitySet;
     use seccompiler::{
         BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
     };
 
-    use super::{Command, Result, Sandbox};
+    use super::{Command, File, Result, Sandbox};
 
-    const DEVICES: [&str; 8] =
-        ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+    /// Landlock cannot tell a new terminal from someone else's, so the program has only its own.
+    const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
     /// The same system call under the x32 convention has this bit set.
     const X32: i64 = 1 << 30;
 
@@ -51,8 +53,9 @@ mod linux {
     impl Sandbox {
         /// Fails unless the kernel can enforce it. Call it only in a process with one thread.
         #[allow(unsafe_code)]
-        pub fn confine(&self, command: &mut Command) -> Result<()> {
+        pub fn confine(&self, command: &mut Command, terminal: &File) -> Result<()> {
             let writes = AccessFs::from_write(ABI::V3);
+            let device = AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
             let ruleset = strict()
                 .handle_access(writes)
                 .context("the sandbox needs Linux 6.2 or later, with Landlock enabled")?
@@ -61,10 +64,8 @@ mod linux {
                 .scope(Scope::AbstractUnixSocket | Scope::Signal)?
                 .create()?
                 .add_rules(path_beneath_rules(&self.writable, writes & !(AccessFs::MakeBlock | AccessFs::MakeChar)))?
-                .add_rules(path_beneath_rules(
-                    DEVICES,
-                    AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev,
-                ))?;
+                .add_rules(path_beneath_rules(DEVICES, device))?
+                .add_rule(PathBeneath::new(terminal, device))?;
             let filter = socket_filter(self.has_network, strict().handle_access(AccessFs::ResolveUnix).is_ok())?;
             let mut ruleset = Some(ruleset);
             // SAFETY: the parent has one thread, so the child may do anything that it could.

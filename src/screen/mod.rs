@@ -117,9 +117,12 @@ impl Screen {
         grid.contents_between(first, 0, row, col)
     }
 
-    /// The text, with wrapped rows joined.
-    pub fn contents(&mut self) -> String {
-        self.grid().contents()
+    /// All the text before the cursor and after it, with wrapped rows joined.
+    pub fn around_cursor(&mut self) -> (String, String) {
+        let grid = self.grid();
+        let ((row, col), (rows, cols)) = (grid.cursor_position(), grid.size());
+        let after = grid.contents_between(row, col, rows.get() - 1, cols.get());
+        (grid.contents_between(0, 0, row, col), after.trim_end().into())
     }
 
     pub fn snapshot(&mut self) -> Snapshot {

@@ -96,6 +96,11 @@ impl Joined {
         self.breaks.last().is_some_and(|last| *last == at || (*last > at && self.breaks.binary_search(&at).is_ok()))
     }
 
+    /// The length of the line that ends at `at`.
+    pub fn line_length(&self, at: usize) -> usize {
+        at - self.breaks[..self.breaks.partition_point(|end| *end < at)].last().unwrap_or(&0)
+    }
+
     /// The end of the run of `wanted` bytes from `at`, within its line.
     pub fn run_end(&self, at: usize, wanted: impl Fn(u8) -> bool) -> usize {
         let line_end = self.breaks.get(self.breaks.partition_point(|end| *end <= at)).copied();

@@ -29,6 +29,7 @@ fn samples() -> Vec<(String, String)> {
     vec![
         around("ghp_", random(36), ""),
         around("sk-ant-api03-", random(95), ""),
+        around(r#"{"authorization": "Bearer "#, random(41), "\"}"),
         around("AKIA", random(16).to_uppercase(), ""),
         around("aws_secret_access_key = ", random(40), ""),
         around("postgres://app:", random(20), "@db.example.com/app"),
@@ -72,6 +73,13 @@ fn only_the_secret_is_replaced() {
 }
 
 #[test]
+fn the_end_of_a_key_is_enough_to_know_it_by() {
+    let key = key("\n");
+    let shown = redacted(&format!("$ tail key\n{}", key.split_once('\n').unwrap().1));
+    assert_eq!(shown, format!("$ tail key\n[private-key redacted by ptyard]\n{}", key.rsplit_once('\n').unwrap().1));
+}
+
+#[test]
 fn hashes_ids_and_code_are_left_alone() {
     for text in [
         "commit 3f786850e387550fdab836ed7e6dc881de23001b 123e4567-e89b-12d3-a456-426614174000",
@@ -82,6 +90,10 @@ fn hashes_ids_and_code_are_left_alone() {
         "if (pem.startsWith('-----BEGIN RSA PRIVATE KEY-----')) return parsePrivateKeyFromText('-----END');",
         "aws_secret_access_key = os.environ['AWS_SECRET_ACCESS_KEY']\nAuthorization: Bearer $TOKEN",
         "Authorization: Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
+        "sk-learn\nmatplotlib\ntensorflow\ntransformers\nhf_cache\nnotebooks\npreprocessing\nrequirements.txt",
+        "homepage: https://example.com\nemail:dev@example.com docker://alpine:3.19@sha256:0a http://localhost:80?to=a@b",
+        "postgres://$user:$pass@$host mysql://%(user)s:%(pw)s@host hvs.compute_hypervisor_statistics_total()",
+        "aws_secret_access_key=settings.credentials.aws_secret_access_key_value",
         "prefixes:\nghp_\nalpha\nbeta\ngamma\ndelta\nepsilon\nzeta\neta\ntheta",
         "-----BEGIN PUBLIC KEY-----\nMIIBIjANBgkqhkiG9w0BAQEFAAOCAQ8AMIIBCgKCAQEA\n-----END PUBLIC KEY-----",
     ] {
@@ -122,7 +134,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_can_be_searched(text in r"(ghp_|://|eyJ|BEGIN PRIVATE KEY-----|-----END|AccountKey|aB3x{9}|\x1b[\[\]]?|[:@=.│é\\ \r\nH]){0,30}", may_go_on: bool) {
+    fn any_text_can_be_searched(text in r"(ghp_|://|eyJ|BEGIN PRIVATE KEY-----|-----END|-----END PRIVATE KEY-----|uthorization: token|AccountKey|aB3x{9}|\x1b[\[\]]?|[:@=.│é\\ \r\nH]){0,30}", may_go_on: bool) {
         let found = find(&text, may_go_on);
         prop_assert_eq!(count_markers(&replace(&text, &found)), found.len());
     }

@@ -56,15 +56,15 @@ impl Draft {
         }
     }
 
-    pub fn text(&self, waiting: Option<&Waiting>, screen: &mut Screen) -> String {
-        match self.line.as_ref().filter(|line| !line.is_stale(waiting, screen)) {
-            Some(Line { is_edited: true, prompt: Some(prompt), .. }) => {
-                self.entered.clone() + &on_screen(prompt, screen)
-            }
-            Some(line) => self.entered.clone() + &line.typed,
-            None if waiting.is_some_and(Waiting::wants_more) => self.entered.clone(),
-            None => String::new(),
-        }
+    /// What comes before the cursor, and after it.
+    pub fn text(&self, waiting: Option<&Waiting>, screen: &mut Screen) -> [String; 2] {
+        let (before, after) = match self.line.as_ref().filter(|line| !line.is_stale(waiting, screen)) {
+            Some(Line { is_edited: true, prompt: Some(prompt), .. }) => on_screen(prompt, screen),
+            Some(line) => (line.typed.clone(), String::new()),
+            None if waiting.is_some_and(Waiting::wants_more) => Default::default(),
+            None => return Default::default(),
+        };
+        [self.entered.clone() + &before, after]
     }
 }
 
@@ -82,9 +82,9 @@ impl Line {
 }
 
 /// The line as its editor shows it. In a search of the history, or with a clock in it, the prompt is another.
-fn on_screen(prompt: &str, screen: &mut Screen) -> String {
-    let (all, start) = (format!("\n{}", screen.contents()), screen.before_cursor());
-    let other = || ["': ", "$ ", "# ", "% ", "> "].iter().find_map(|end| Some(&start[..start.find(end)? + end.len()]));
-    let prompt = if start.starts_with(prompt) && !prompt.is_empty() { prompt } else { other().unwrap_or(prompt) };
-    all.rsplit_once(&format!("\n{prompt}")).map_or(start.clone(), |(_, line)| line.into())
+fn on_screen(prompt: &str, screen: &mut Screen) -> (String, String) {
+    let ((before, after), row) = (screen.around_cursor(), screen.before_cursor());
+    let other = || ["': ", "$ ", "# ", "% ", "> "].iter().find_map(|end| Some(&row[..row.find(end)? + end.len()]));
+    let prompt = if row.starts_with(prompt) && !prompt.is_empty() { prompt } else { other().unwrap_or(prompt) };
+    (format!("\n{before}").rsplit_once(&format!("\n{prompt}")).map_or(row.clone(), |(_, line)| line.into()), after)
 }

@@ -97,6 +97,10 @@ fn pieces_keys_and_history_are_judged_as_the_line_that_they_make() {
     client.press("sh", &["C-r", "d", "e", "s"]);
     assert_refused(&client.press("sh", &["Enter"]), "infrastructure");
     client.press("sh", &["C-c"]);
+    piece(&mut client, "destroy");
+    client.press("sh", &["Home"]);
+    assert_error(&client.send("terraform "), "refused", "already on the line");
+    client.press("sh", &["C-c"]);
     piece(&mut client, "echo ");
     assert_eq!(client.run(DESTROY), DESTROY);
     assert_has!(client.press("sh", &["Up", "Enter"]), {"status": "completed"});
@@ -141,6 +145,8 @@ fn targets_are_judged_where_the_shell_is_when_they_are_typed() {
 fn a_nested_shell_is_judged_and_text_for_a_file_is_not() {
     let yard = yard();
     let mut client = yard.shell();
+    client.send("read -p 'Message: '");
+    assert_has!(client.send(DESTROY), {"status": "completed"});
     client.send("cat > notes");
     client.send(DESTROY);
     client.press("sh", &["C-d"]);

@@ -30,7 +30,7 @@ fn writes_stay_in_the_folder_and_temp() {
         yard.write(yard.home.join("kept"), "kept");
         yard.write(yard.home.join(".zshrc"), "");
         let mut client = open(&yard, json!({"command": shell, "sandbox": true}));
-        client.run("mkdir a; echo in > a/b; mv a/b c; mktemp; echo gone > /dev/null; script -qec true /dev/null");
+        client.run("mkdir a; echo in > a/b; mv a/b c; mktemp; echo gone > /dev/null; echo said > /dev/stderr");
         assert_eq!(client.run("cat c ~/kept"), "in\nkept");
         for command in [
             "touch ~/new",
@@ -73,6 +73,8 @@ fn there_is_no_way_out_through_ptyard() {
     let mut client = open(&yard, json!({"sandbox": true, "network": true}));
     client.call("pty_open", json!({"session_name": "free"}));
     client.run("mktemp");
+    let other_terminal = client.send_to("free", "tty");
+    assert_denied(&mut client, &format!("echo hello > {}", text(&other_terminal["output"])));
     assert_denied(&mut client, &format!("{PTYARD} send free 'touch ~/out'"));
     assert_denied(&mut client, &format!("setsid -w env -i HOME=$HOME {PTYARD} open other"));
     let connect = "import socket, glob; socket.socket(socket.AF_UNIX).connect(glob.glob('*/holder.sock')[0])";

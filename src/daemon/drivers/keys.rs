@@ -20,7 +20,7 @@ pub async fn press(
     keyboard: Guard,
 ) -> Result<Ending> {
     let mut has_pressed = false;
-    while let Some(screening) = screening.as_mut().filter(|_| screening::reader(&status).is_some())
+    while let Some(screening) = screening.as_mut().filter(|_| screening::reader(&status, "").is_some())
         && let Some(enter) = keys.iter().position(Key::runs_line)
     {
         // After any other key, only the screen can say what the line is.
@@ -29,7 +29,7 @@ pub async fn press(
             && let Some(objection) = screening.of_line(&status, typed).await
         {
             if !has_pressed {
-                return Ok(screening.ending(&job.daemon, objection, &[&status.draft, typed.as_str()].concat(), true));
+                return Ok(screening.ending(&job.daemon, objection, &status.line_with(typed), true));
             }
             let message = format!(
                 "Only the keys before Enter were pressed, because the line {}. Clear it with C-c, or press Enter alone and confirm that.",

@@ -3,6 +3,7 @@
 use crate::api::args::{self, Arguments};
 use crate::api::{Code, Result};
 use crate::daemon::context::Context;
+use crate::daemon::screening;
 use crate::receipts::Hold;
 
 const MAX_JUSTIFICATION_CHARS: usize = 2000;
@@ -21,7 +22,7 @@ pub fn become_refused_call(cx: &mut Context, request: args::Confirm) -> Result<A
             Code::NotFound.error("The tripwire holds nothing under that operation_id. Use the one from its refusal.")
         }));
     };
-    if cx.daemon.store.hash(request.text.as_bytes()) != hold.text_hash {
+    if screening::text_hash(&cx.daemon, &hold.tool, &request.text) != hold.text_hash {
         return Err(Code::Conflict
             .error("text differs from the text that was refused, so nothing was typed. Repeat that exactly."));
     }

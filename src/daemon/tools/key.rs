@@ -49,7 +49,7 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
         None => (keys, None),
     };
     let mut session = cx.daemon.store.session(session.terminal)?;
-    let may_run = agent.is_none() && keys.iter().any(Key::runs_line) && screening::reader(&status).is_some();
+    let may_run = agent.is_none() && keys.iter().any(Key::runs_line) && screening::reader(&status, "").is_some();
     let screening = may_run.then(|| Screening::new(cx, &ticket, &session)).transpose()?;
     session.last_input.clone_from(&ticket.id);
     session.has_draft |= agent.as_ref().is_some_and(|(_, drafts)| *drafts);

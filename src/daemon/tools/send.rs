@@ -11,7 +11,7 @@ use crate::daemon::retries::{self, Claim, Ticket};
 use crate::daemon::screening::Screening;
 use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
-use crate::holder::protocol::{Expect, Input, Status};
+use crate::holder::protocol::{Expect, Input};
 use crate::receipts::{Session, Work};
 use crate::screen::keys::Key;
 use crate::shell::note::{Phase, Role};

@@ -76,7 +76,7 @@ fn spawn(folder: &Folder, start: &Start) -> Result<(Pty, Pid)> {
     let mut command = Command::new(&start.program);
     command.args(&start.args).env_clear().envs(&start.env.0).current_dir(&start.cwd);
     command.env(TERMINAL_VARIABLE, folder.0.file_name().unwrap_or_default());
-    start.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command))?;
+    start.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command, &pty.slave))?;
     let program = pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
     Ok((pty, program))
 }
@@ -264,7 +264,11 @@ impl Terminal {
             shell: self.ledger.phase(),
             waiting: self.waiting.clone(),
             foreground: takes_lines.then(|| tty_wait::foreground(&self.pty)).flatten(),
-            draft: if takes_lines { self.draft.text(self.waiting.as_ref(), &mut self.screen) } else { String::new() },
+            draft: if takes_lines {
+                self.draft.text(self.waiting.as_ref(), &mut self.screen)
+            } else {
+                Default::default()
+            },
             notes,
             forgotten: self.ledger.forgotten,
             shell_is_local: self.ledger.shell_is_local(),
