@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::api::args::{self, Arguments};
 use crate::api::call::{Answer, Audience, Call, Caller, Request};
 use crate::api::tools::{self, Effect, Kind};
-use crate::api::{Receipt, Reply, Result, Status};
+use crate::api::{Receipt, Reply, Result, Status, StepReport};
 use crate::config::{DAEMON_VARIABLES, VARIABLE_PREFIX};
 use crate::frame::Connection;
 use crate::home::Home;
@@ -48,6 +48,15 @@ impl Client {
 
     /// Dropping the future ends the wait, not the work.
     pub async fn call(&self, tool: &str, arguments: Arguments) -> Result<Reply> {
+        self.call_with_progress(tool, arguments, &mut drop).await
+    }
+
+    pub async fn call_with_progress(
+        &self,
+        tool: &str,
+        arguments: Arguments,
+        progress: &mut impl FnMut(StepReport),
+    ) -> Result<Reply> {
         let definition = tools::find(tool);
         let name = arguments.get("session_id").and_then(Value::as_str);
         let variables = self.caller.env.0.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
@@ -62,7 +71,9 @@ impl Client {
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
             caller: definition
-                .filter(|tool| matches!(tool.kind, Kind::Open | Kind::Confirm | Kind::Launch | Kind::Doctor))
+                .filter(|tool| {
+                    matches!(tool.kind, Kind::Open | Kind::Confirm | Kind::Launch | Kind::Plan | Kind::Doctor)
+                })
                 .map(|_| self.caller.clone()),
             arguments,
             waited: Duration::ZERO,
@@ -76,7 +87,7 @@ impl Client {
             let connected = Instant::now();
             call.waited = if sent { began.elapsed() } else { Duration::ZERO };
             sent = true;
-            match self.exchange(&mut connection, &mut call).await {
+            match self.exchange(&mut connection, &mut call, progress).await {
                 Ok(result) => {
                     *self.spare.lock().expect("not poisoned") = Some(connection);
                     return result;
@@ -96,7 +107,9 @@ impl Client {
         }
         // An error would promise that nothing was typed.
         let given = |name: &str| call.arguments.get(name).and_then(Value::as_str);
-        let id = given("request_id").map(args::Answer::operation_id).or(given("operation_id").map(String::from));
+        let id = given("request_id")
+            .map(args::Answer::operation_id)
+            .or(given("operation_id").or(given("run_id")).map(String::from));
         Ok(Reply::Receipt(Box::new(Receipt {
             operation_id: id.unwrap_or(call.fallback_id),
             status: Status::Unknown,
@@ -110,11 +123,17 @@ impl Client {
         })))
     }
 
-    async fn exchange(&self, connection: &mut Connection, call: &mut Call) -> std::io::Result<Result<Reply>> {
+    async fn exchange(
+        &self,
+        connection: &mut Connection,
+        call: &mut Call,
+        progress: &mut impl FnMut(StepReport),
+    ) -> std::io::Result<Result<Reply>> {
         connection.send(&Request::Call(&*call)).await?;
         loop {
             match connection.receive().await? {
                 Answer::Joined(id) => call.fallback_id = id,
+                Answer::Progress(step) => progress(*step),
                 Answer::Done { result, terminals } => {
                     self.known.lock().expect("not poisoned").extend(terminals);
                     return Ok(result);

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use crate::api::{Code, Result};
 use crate::guard;
+use crate::home::Home;
 
 pub const VARIABLE_PREFIX: &str = "PTYARD_";
 /// These hold for no one call, so the daemon takes them from the front end that starts it.
@@ -75,13 +75,16 @@ impl Default for Limits {
 
 impl Config {
     /// The file's settings, with limits overridden by `PTYARD_*` variables.
-    pub fn load(file: &Path, variables: &BTreeMap<String, String>) -> Result<Self> {
+    pub fn load(home: &Home, variables: &BTreeMap<String, String>) -> Result<Self> {
+        let file = &home.config();
         let invalid = |problem| Code::InvalidArgument.error(format!("{problem}\nCorrect it and repeat the call."));
         let mut config: Self = match std::fs::read_to_string(file) {
             Ok(text) => toml::from_str(&text).map_err(|error| invalid(format!("{}: {error}", file.display())))?,
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Self::default(),
             Err(error) => return Err(invalid(format!("cannot read {}: {error}", file.display()))),
         };
+        // A worktree is judged by the folder that it is made from.
+        Arc::get_mut(&mut config.guard).expect("it is new").allow_folder(home.worktrees());
         let limits = &mut config.limits;
         for (name, limit) in [
             ("PTYARD_MAX_INPUT_BYTES", &mut limits.max_input_bytes),

@@ -32,7 +32,7 @@ const COLOUR_VARIABLES: [&str; 3] = ["CLICOLOR", "FORCE_COLOR", "NO_COLOR"];
 
 /// What a terminal passes on to those opened from inside it. It is a file, and found by
 /// the caller's ancestry, because an agent can drop variables, even the one that names our folder.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Lineage {
     pub session: Option<String>,
     /// How many agents it is inside, or is itself.

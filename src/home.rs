@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use uuid::Uuid;
 
+pub const WORKTREES: &str = "worktrees";
+
 #[derive(Clone)]
 pub struct Home(PathBuf);
 
@@ -38,6 +40,18 @@ impl Home {
 
     pub fn recordings(&self) -> PathBuf {
         self.0.join("recordings")
+    }
+
+    pub fn worktrees(&self) -> PathBuf {
+        self.0.join(WORKTREES)
+    }
+
+    pub fn worktree_notes(&self) -> PathBuf {
+        self.state().join(WORKTREES)
+    }
+
+    pub fn run_outputs(&self, key: &str) -> PathBuf {
+        self.state().join("outputs").join(key)
     }
 
     fn state(&self) -> PathBuf {

@@ -20,10 +20,12 @@ mod logging;
 mod mcp;
 mod os;
 mod output;
+mod plan;
 mod receipts;
 mod screen;
 mod secrets;
 mod shell;
+mod worktree;
 
 pub use cli::run;
 

@@ -5,6 +5,7 @@
 
 mod agents;
 mod bare;
+mod plans;
 mod scale;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -15,7 +16,7 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 14] = [
+    let groups: [(&str, fn()); 15] = [
         ("codex", agents::codex),
         ("grok", agents::grok),
         ("composer", agents::composer),
@@ -27,6 +28,7 @@ fn main() {
         ("read", terminals::read),
         ("input", terminals::input),
         ("guard", terminals::guard),
+        ("plans", plans::shell_steps),
         ("memory", terminals::memory),
         ("scale", scale::many_receipts),
         ("tools", terminals::tool_list),

@@ -160,14 +160,16 @@ pub struct Launch {
     /// Trust cwd for this launch; its config may run code
     #[serde(default)]
     pub trust: bool,
+    /// Work in a new git worktree
+    pub worktree: Option<bool>,
+    pub worktree_copy: Option<Vec<String>>,
+    pub worktree_setup: Option<String>,
     /// An earlier conversation_id
     pub resume: Option<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
-    /// Seconds to wait (25)
     #[serde(skip_serializing)]
     pub timeout: Option<f64>,
-    /// Your id for this call; a repeat replays it
     #[serde(skip_serializing)]
     pub operation_id: Option<String>,
 }
@@ -229,6 +231,37 @@ pub struct Results {
 pub enum WaitFor {
     All,
     Any,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    pub path: String,
+    /// The same id rejoins the run
+    pub run_id: Option<String>,
+    #[serde(default)]
+    pub vars: BTreeMap<String, String>,
+    /// Steps to run again; "*": all failed
+    #[serde(default)]
+    pub retry: Vec<String>,
+    #[serde(default)]
+    pub stop: bool,
+    pub timeout: Option<f64>,
+    /// The rest are the command line's.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub accept: Vec<String>,
+    #[serde(default)]
+    #[schemars(skip)]
+    pub dry_run: bool,
+    #[schemars(skip)]
+    pub shard: Option<(usize, usize)>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Runs {
+    pub run_id: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::args::Arguments;
-use super::{Reply, Result};
+use super::{Reply, Result, StepReport};
 
 #[derive(Serialize, Deserialize)]
 pub enum Request<C = Box<Call>> {
@@ -97,6 +97,8 @@ impl Environment {
 pub enum Answer {
     /// The call joined this earlier operation; repeat it under that id. Another answer follows.
     Joined(String),
+    /// A step of the call's plan has changed. Another answer follows.
+    Progress(Box<StepReport>),
     /// A receipt, or the end of them.
     Exported(Option<serde_json::Value>),
     Done {

@@ -8,11 +8,13 @@ pub mod args;
 pub mod call;
 mod error;
 mod reply;
+mod run;
 mod text;
 pub mod tools;
 
 pub use error::{Code, Error, Refusal, Result};
 pub use reply::*;
+pub use run::*;
 
 /// The word that a unit variant has on the wire.
 pub fn word(variant: &impl serde::Serialize) -> String {

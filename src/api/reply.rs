@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use serde_with::skip_serializing_none;
 
+use super::RunReport;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
     Receipt(Box<Receipt>),
@@ -14,6 +16,8 @@ pub enum Reply {
     Reading(Box<Reading>),
     Sessions(Vec<SessionSummary>),
     Health(Health),
+    Run(RunReport),
+    Runs(Vec<RunReport>),
 }
 
 impl Reply {
@@ -25,6 +29,8 @@ impl Reply {
             Self::Reading(reading) => json!(reading),
             Self::Sessions(sessions) => json!({ "sessions": sessions }),
             Self::Health(health) => json!(health),
+            Self::Run(run) => json!(run),
+            Self::Runs(runs) => json!({ "runs": runs }),
         }
     }
 }
@@ -54,6 +60,7 @@ pub struct Receipt {
     pub conversation_id: Option<String>,
     pub model: Option<String>,
     pub usage: Option<Usage>,
+    pub changes: Option<Changes>,
     /// When a usage limit ends, in the vendor's words.
     pub resets: Option<String>,
     /// The other operations whose prompts were part of the same turn.
@@ -190,6 +197,39 @@ pub struct Usage {
     pub output_tokens: u64,
 }
 
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input_tokens += more.input_tokens;
+        self.cached_input_tokens += more.cached_input_tokens;
+        self.output_tokens += more.output_tokens;
+    }
+}
+
+/// What has changed in a worktree since it was set up, as git measures it.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    pub branch: String,
+    pub path: String,
+    pub files: Vec<ChangedFile>,
+    pub omitted_files: Option<usize>,
+}
+
+impl Changes {
+    pub fn count(&self) -> usize {
+        self.files.len() + self.omitted_files.unwrap_or(0)
+    }
+}
+
+/// A binary file has no counts of lines.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedFile {
+    pub path: String,
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SessionState {
@@ -224,6 +264,8 @@ pub struct SessionSummary {
     pub launcher: Option<String>,
     pub command: Option<String>,
     pub sandbox: Option<bool>,
+    /// The run of a plan that it belongs to.
+    pub run_id: Option<String>,
     /// The session in which the caller that opened it was running.
     pub parent: Option<String>,
     pub conversation_id: Option<String>,

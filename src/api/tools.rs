@@ -20,6 +20,8 @@ pub enum Kind {
     Result,
     Answer,
     Configure,
+    Plan,
+    Runs,
     Doctor,
     Launch,
 }
@@ -46,7 +48,7 @@ pub struct Tool {
     pub schema: fn() -> Map<String, Value>,
 }
 
-pub const FIXED: [Tool; 11] = [
+pub const FIXED: [Tool; 12] = [
     Tool {
         kind: Kind::Open,
         name: "pty_open",
@@ -139,6 +141,15 @@ pub const FIXED: [Tool; 11] = [
         schema: schema::<args::Configure>,
     },
     Tool {
+        kind: Kind::Plan,
+        name: "plan_run",
+        subcommand: "run",
+        positional: &["path"],
+        effect: Effect::Runs,
+        description: "Run a TOML plan of [[step]]s: id, needs, and run or launcher and prompt; worktree, check, attempts.",
+        schema: schema::<args::Plan>,
+    },
+    Tool {
         kind: Kind::Doctor,
         name: "doctor",
         subcommand: "doctor",
@@ -160,8 +171,23 @@ pub const LAUNCH: Tool = Tool {
     schema: schema::<args::Launch>,
 };
 
+/// For people, so it is not in a model's list.
+const RUNS: Tool = Tool {
+    kind: Kind::Runs,
+    name: "plan_runs",
+    subcommand: "runs",
+    positional: &["run_id"],
+    effect: Effect::Observes,
+    description: "List past runs of plans, or show one.",
+    schema: schema::<args::Runs>,
+};
+
+pub fn all() -> impl Iterator<Item = &'static Tool> {
+    [&LAUNCH].into_iter().chain(&FIXED).chain([&RUNS])
+}
+
 pub fn find(name: &str) -> Option<&'static Tool> {
-    FIXED.iter().find(|tool| tool.name == name).or(name.ends_with(AGENT_SUFFIX).then_some(&LAUNCH))
+    all().find(|tool| tool.name == name).or(name.ends_with(AGENT_SUFFIX).then_some(&LAUNCH))
 }
 
 fn schema<T: JsonSchema>() -> Map<String, Value> {

@@ -29,8 +29,9 @@ pub fn command() -> Command {
         .arg_required_else_help(true)
         .args([json, exact])
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
-        .subcommands([&tools::LAUNCH].into_iter().chain(&tools::FIXED).map(subcommand))
+        .subcommands(tools::all().map(subcommand))
         .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
+        .subcommand(super::worktrees::command())
         .subcommand(super::guard::command())
         .subcommand(super::launchers::command())
         .subcommand(
@@ -67,14 +68,15 @@ fn subcommand(tool: &Tool) -> Command {
         let positional = typed(Arg::new(name.to_uppercase()), name, &properties[*name]).conflicts_with(name);
         command = command.arg(if properties[*name]["type"] == "array" { positional.num_args(1..) } else { positional });
     }
-    command.args(properties.iter().map(|(name, property)| {
+    let command = command.args(properties.iter().map(|(name, property)| {
         let flag = typed(Arg::new(name).long(name.replace('_', "-")), name, property)
             .hide(tool.positional.contains(&name.as_str()));
         match property["type"].as_str() {
             Some("boolean") => flag.num_args(0..=1).require_equals(true).default_missing_value("true"),
             _ => flag.allow_hyphen_values(true),
         }
-    }))
+    }));
+    if matches!(tool.kind, Kind::Plan | Kind::Runs) { super::run::with_flags(command, tool.kind) } else { command }
 }
 
 fn typed(arg: Arg, name: &str, property: &Value) -> Arg {
@@ -82,6 +84,7 @@ fn typed(arg: Arg, name: &str, property: &Value) -> Arg {
         _ if FROM_STDIN.contains(&name) => "The text, or - to read it from stdin",
         // A script's default differs from a model's.
         _ if name == "timeout" => "Seconds to wait; the work goes on after it",
+        _ if name == "operation_id" && !arg.is_positional() => "Your id for this call; a repeat replays it",
         description => description,
     };
     let arg = arg.help(help.to_owned()).value_name(name.to_uppercase());

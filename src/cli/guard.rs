@@ -39,7 +39,7 @@ pub fn run(home: &Home, matches: &ArgMatches, report: Report) -> Result<ExitCode
     let cwd = cwd.canonicalize().unwrap_or(cwd);
     let place = Place::local(&cwd, &cwd, std::env::home_dir().as_deref());
     let reader = if matches.get_flag("sql") { Reader::Database } else { Reader::Shell };
-    let settings = Config::load(&home.config(), &Default::default())?.guard;
+    let settings = Config::load(home, &Default::default())?.guard;
     let verdict = Verdict::of(guard::judge(&settings, reader, place, &text));
     let text =
         verdict.rule.as_ref().zip(verdict.reason.as_ref()).map(|(rule, reason)| format!("refused ({rule}): {reason}"));

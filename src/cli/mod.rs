@@ -4,6 +4,8 @@ mod commands;
 mod guard;
 mod launchers;
 mod report;
+mod run;
+mod worktrees;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
@@ -46,9 +48,15 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
             client.is_exact = matches.get_flag("no-redact");
             client
         };
-        match tools::FIXED.iter().chain([&tools::LAUNCH]).find(|tool| tool.subcommand == subcommand) {
+        match tools::all().find(|tool| tool.subcommand == subcommand) {
+            Some(tool) if matches!(tool.kind, Kind::Plan | Kind::Runs) => {
+                run::run(&client(), tool, matches, report).await
+            }
             Some(tool) => call(&client(), tool, matches, report).await,
             None if subcommand == "launchers" => launchers::run(&home, matches, report).await,
+            None if subcommand == "worktrees" => {
+                worktrees::run(&home, &client(), matches, report).await.map(|()| ExitCode::SUCCESS)
+            }
             None if subcommand == "guard" => guard::run(&home, matches, report),
             None if subcommand == "export" => export(&client()).await,
             None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use crate::api::tools::Kind;
-use crate::api::{Error, Evidence, Receipt, Reply, Shown, Status, word};
+use crate::api::{Error, Evidence, Receipt, Reply, RunStatus, Shown, Status, word};
 
 const FAILED: u8 = 1;
 const ERROR: u8 = 2;
@@ -51,6 +51,7 @@ fn print_receipt(kind: Kind, receipt: &Receipt) {
     if exit_status(receipt) != 0
         || receipt.hint.is_some()
         || receipt.replayed
+        || receipt.changes.is_some()
         || receipt.shown.redacted.is_some()
         || receipt.altered.is_some()
         || receipt.background.is_some()
@@ -79,6 +80,12 @@ impl Report {
             Reply::Receipt(receipt) | Reply::Turn(receipt) => exit_status(receipt),
             Reply::Results(receipts) => receipts.iter().map(exit_status).max().unwrap_or(0),
             Reply::Reading(reading) if reading.evidence == Some(Evidence::Timeout) => UNFINISHED,
+            Reply::Run(run) if kind == Kind::Plan => match run.status {
+                RunStatus::Valid | RunStatus::Passed => 0,
+                RunStatus::Failed => FAILED,
+                RunStatus::Running | RunStatus::NeedsInput | RunStatus::Paused => UNFINISHED,
+                RunStatus::Unknown => UNKNOWN,
+            },
             Reply::Health(health) if health.problems.is_some() => FAILED,
             _ => 0,
         })

@@ -8,9 +8,10 @@ use uuid::Uuid;
 
 use super::{Daemon, locked};
 use crate::agent::profile::Profile;
-use crate::api::call::{Call, Caller};
+use crate::api::call::{Answer, Call, Caller};
 use crate::api::{Code, Result};
 use crate::config::{Config, Limits};
+use crate::environment::Lineage;
 use crate::output::View;
 use crate::receipts::{Hold, Session};
 
@@ -24,11 +25,19 @@ pub struct Context {
     pub config: Result<Config>,
     /// The refusal that this call confirms.
     pub confirmed: Option<Hold>,
+    pub errand: Option<Errand>,
     pub presence: Presence,
-    /// Tells the front end which earlier operation the call has joined.
-    pub joined: mpsc::UnboundedSender<String>,
+    /// Answers for the front end, ahead of the last.
+    pub news: mpsc::UnboundedSender<Answer>,
     /// The terminal behind each name that the reply mentions.
     pub terminals: Mutex<Vec<(String, Uuid)>>,
+}
+
+/// What sets a deputy's call apart. Nobody attends the commands that it opens.
+#[derive(Clone)]
+pub struct Errand {
+    pub run: Option<String>,
+    pub parent: Lineage,
 }
 
 /// Whether anyone is still waiting for the call's reply.
@@ -49,6 +58,11 @@ impl Presence {
 impl Context {
     pub fn limits(&self) -> Result<Limits> {
         self.config.clone().map(|config| config.limits)
+    }
+
+    /// That of the terminal in which the caller runs.
+    pub fn lineage(&self) -> Lineage {
+        self.errand.as_ref().map_or_else(|| Lineage::around(self.peer), |errand| errand.parent.clone())
     }
 
     pub fn redacts(&self) -> bool {

@@ -16,8 +16,7 @@ const ALL_CHARS: usize = 1 << 30;
 
 /// Sends them one at a time, oldest first.
 pub async fn send_all(daemon: &Daemon, is_exact: bool, connection: &mut Connection) -> Result<()> {
-    let redacts =
-        !is_exact && Config::load(&daemon.home.config(), &Default::default()).unwrap_or_default().output.redact;
+    let redacts = !is_exact && Config::load(&daemon.home, &Default::default()).unwrap_or_default().output.redact;
     // Taken first: one that settles during the scan is then in either list or both.
     let mut order: Vec<_> =
         locked(&daemon.live).values().map(|live| (live.read(|live| live.created_at), live.id())).collect();
@@ -65,6 +64,7 @@ fn line(daemon: &Daemon, operation: &Operation, redacts: bool) -> Result<Value> 
     let context = json!({
         "kind": kind, "created_at": operation.created_at, "held": operation.work.held(),
         "launcher": session.launcher, "command": session.command, "cwd": session.cwd, "parent": session.parent,
+        "run_id": session.run,
     });
     let mut receipt = Receipt { shown, ..operation.receipt.clone() };
     if redacts {

@@ -9,10 +9,11 @@ use jiff::Timestamp;
 
 use super::drivers::agent;
 use super::locks::Lock;
-use super::{Daemon, sessions};
+use super::{Daemon, locked, sessions, worktrees};
 use crate::agent::gate::State;
 use crate::config::Config;
 use crate::holder::{self, protocol};
+use crate::home::Home;
 use crate::receipts::{Batch, Session};
 use crate::shell::note::Phase;
 
@@ -22,12 +23,12 @@ const ROUNDS_A_PERIOD: u32 = 30;
 /// Calls are served between batches of this many.
 const BATCH: usize = 200;
 
-pub async fn run(daemon: Weak<Daemon>, config: std::path::PathBuf) {
+pub async fn run(daemon: Weak<Daemon>, home: Home) {
     let variables =
         std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let variables: BTreeMap<_, _> = variables.collect();
     let periods = || {
-        let limits = Config::load(&config, &variables).ok()?.limits;
+        let limits = Config::load(&home, &variables).ok()?.limits;
         Some([limits.max_idle_seconds, limits.retention_seconds].map(|seconds| Duration::from_secs(seconds.get())))
     };
     loop {
@@ -71,6 +72,7 @@ async fn close_idle(daemon: &Arc<Daemon>, max_idle: Duration) -> Result<()> {
         };
         if is_dispensable && is_unused()? {
             let _already_gone = link.close(None).await;
+            worktrees::release_own(daemon, &session).await;
             let (session, mut batch) = (daemon.store.session(terminal)?, Batch::default());
             batch.close_session(&Session { closed_at: session.closed_at.or(Some(Timestamp::now())), ..session });
             daemon.commit(batch).await?;
@@ -96,7 +98,7 @@ fn has_nothing_to_lose(
             let is_idle = profile.recognise(screen).is_some_and(|found| found.rule.state == State::Idle);
             is_idle
                 && (profile.resume.is_some() || !session.has_history)
-                && !agent::has_background_work(&profile, session, screen)?
+                && agent::background_work(&profile, session, screen)?.is_empty()
         }
     };
     Ok(is_at_rest && Duration::from_millis(status.idle_ms) > max_idle)
@@ -147,6 +149,12 @@ async fn expire(daemon: &Arc<Daemon>, retention: Duration) -> Result<()> {
         }
     }
     let mut batch = Batch::default();
+    for run in daemon.store.all_runs() {
+        let run = run?;
+        if is_older(run.finished_at, retention) && !locked(&daemon.runs).contains_key(&run.id) {
+            daemon.store.forget_run(&mut batch, &run)?;
+        }
+    }
     batch.set_swept_at(Timestamp::now());
     daemon.commit(batch).await
 }

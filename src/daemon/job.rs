@@ -63,6 +63,10 @@ impl Handle {
         self.until_progress(|progress| reached(progress.operation.receipt.status)).await;
     }
 
+    pub async fn until_receipt(&self, reached: impl Fn(&Receipt) -> bool) {
+        self.until_progress(|progress| reached(&progress.operation.receipt)).await;
+    }
+
     pub async fn until_under_way(&self) {
         self.until_progress(|progress| progress.is_under_way).await;
     }
@@ -231,7 +235,11 @@ impl Job {
 
     /// Nobody sees a final status before it is durable.
     async fn settle(&self, ending: Ending) -> Result<()> {
-        let session = self.session()?;
+        let mut session = self.session()?;
+        if session.worktree.is_some() && (ending.closes || (ending.refused.is_some() && session.opened_by == self.id)) {
+            super::worktrees::release_own(&self.daemon, &session).await;
+            session = self.session()?;
+        }
         let finished_at = Some(Timestamp::now());
         let receipt =
             Receipt { operation_id: self.id.clone(), session_id: session.name.clone(), finished_at, ..ending.receipt };

@@ -13,6 +13,7 @@ pub type Guard = OwnedMutexGuard<()>;
 /// Take them in this order.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Lock {
+    Run(String),
     Operation(String),
     Request(String),
     Name(String),
@@ -22,6 +23,7 @@ pub enum Lock {
     Queue(Uuid),
     /// From deciding how to type something until it has been typed.
     Keyboard(Uuid),
+    Worktree(String),
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@
 //! unless an `await` lies between.
 
 mod context;
+mod deputy;
 mod drivers;
 mod export;
 mod file_watch;
@@ -20,12 +21,14 @@ mod outgoing;
 mod present;
 mod prompts;
 mod retries;
+mod runs;
 mod screening;
 mod server;
 mod sessions;
 mod space;
 mod tools;
 mod wait;
+mod worktrees;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -48,6 +51,7 @@ struct Daemon {
     store: Store,
     /// Operations that a driver is working on.
     live: Mutex<HashMap<String, job::Handle>>,
+    runs: Mutex<HashMap<String, runs::LiveRun>>,
     locks: locks::Locks,
     prompts: prompts::Prompts,
     registry: Mutex<Option<Arc<Registry>>>,
@@ -69,6 +73,7 @@ impl Daemon {
             home,
             store,
             live: Mutex::default(),
+            runs: Mutex::default(),
             locks: locks::Locks::default(),
             prompts: prompts::Prompts::default(),
             registry: Mutex::default(),

@@ -1,34 +1,40 @@
 //! The one filter that every reply passes on its way out.
 
 use super::context::Context;
-use crate::api::{Input, InputKind, Receipt, Reply, Result, Shown, Verdict};
+use crate::api::{Input, InputKind, Receipt, Reply, Result, Shown, StepReport, Verdict};
 use crate::guard::{self, Objection, Reader};
 use crate::receipts::Session;
 use crate::secrets;
 
+fn finish(cx: &Context, session: &str, input: &mut Option<Input>, shown: &mut Shown, more: [Option<&mut String>; 2]) {
+    if let Some(input) = input.as_mut().filter(|input| input.kind == InputKind::Approval)
+        && let Ok(Some(session)) = cx.daemon.store.session_named(session)
+    {
+        let objection = objection_to(cx, &session, input);
+        input.guard = (objection.is_some() || input.command.is_some()).then(|| Verdict::of(objection));
+    }
+    if cx.redacts() {
+        redact(input, shown, more);
+    }
+}
+
+pub fn filter_step(cx: &Context, StepReport { session_id, input, shown, message, item, .. }: &mut StepReport) {
+    finish(cx, session_id.as_deref().unwrap_or_default(), input, shown, [message.as_mut(), item.as_mut()]);
+}
+
 pub fn filter(cx: &Context, result: &mut Result<Reply>) {
-    let finish = |session: &str, input: &mut Option<Input>, shown: &mut Shown, more: [Option<&mut String>; 2]| {
-        if let Some(input) = input.as_mut().filter(|input| input.kind == InputKind::Approval)
-            && let Ok(Some(session)) = cx.daemon.store.session_named(session)
-        {
-            let objection = objection_to(cx, &session, input);
-            input.guard = (objection.is_some() || input.command.is_some()).then(|| Verdict::of(objection));
-        }
-        if cx.redacts() {
-            redact(input, shown, more);
-        }
-    };
     let finish_receipt = |Receipt { session_id, input, shown, message, justification, .. }: &mut Receipt| {
-        finish(session_id, input, shown, [message.as_mut(), justification.as_mut()]);
+        finish(cx, session_id, input, shown, [message.as_mut(), justification.as_mut()]);
     };
     match result {
         Ok(Reply::Receipt(receipt) | Reply::Turn(receipt)) => finish_receipt(receipt),
         Ok(Reply::Results(receipts)) => receipts.iter_mut().for_each(finish_receipt),
         Ok(Reply::Reading(reading)) => {
-            finish(&reading.session_id, &mut reading.input, &mut reading.shown, [None, None])
+            finish(cx, &reading.session_id, &mut reading.input, &mut reading.shown, [None, None])
         }
+        Ok(Reply::Run(run)) => run.steps.iter_mut().for_each(|step| filter_step(cx, step)),
         _ if !cx.redacts() => {}
-        Ok(Reply::Sessions(_)) => {}
+        Ok(Reply::Sessions(_) | Reply::Runs(_)) => {}
         Ok(Reply::Health(health)) => {
             let remarks =
                 health.launchers.iter_mut().flat_map(|launcher| [&mut launcher.failures, &mut launcher.notes]);

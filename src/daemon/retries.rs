@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::context::Context;
 use super::job::{Ending, Handle, Job};
 use super::locks::{Guard, Lock};
+use crate::api::call::Answer;
 use crate::api::{Code, Receipt, Result, Status};
 use crate::receipts::{Batch, Operation, Session, Work};
 
@@ -92,7 +93,7 @@ pub async fn claim(cx: &Context, id: Option<&str>, request: &impl Serialize, joi
                 && handle.read(|earlier| earlier.request == request && is_retried(earlier, &session, Timestamp::now()))
             {
                 // With the front end gone there is nobody to tell.
-                let _ = cx.joined.send(earlier.clone());
+                let _ = cx.news.send(Answer::Joined(earlier.clone()));
                 return Ok(Claim::Repeat(Admitted { id: earlier, handle, repeat: Some(Repeat::Inferred) }));
             }
         }

@@ -63,7 +63,7 @@ fn serve(home: Home) -> Result<()> {
         drivers::recover(&daemon)?;
         process::close_stdout()?;
         tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "serving");
-        tokio::spawn(housekeeping::run(Arc::downgrade(&daemon), daemon.home.config()));
+        tokio::spawn(housekeeping::run(Arc::downgrade(&daemon), daemon.home.clone()));
         accept(daemon, UnixListener::from_std(listener)?).await?;
         // Only what replies have just reported can be unwritten.
         store.flush()
@@ -161,12 +161,22 @@ async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection
     crash::point("daemon: call received");
     let arguments = std::mem::take(&mut call.arguments);
     let (present, presence) = watch::channel(());
-    let (joined, mut joins) = mpsc::unbounded_channel();
-    let config = Config::load(&daemon.home.config(), &call.settings);
+    let (news, mut more_news) = mpsc::unbounded_channel();
+    let config = Config::load(&daemon.home, &call.settings);
     let began = Instant::now().checked_sub(call.waited).unwrap_or_else(Instant::now);
     let (peer, presence) = (connection.peer_pid(), Presence(presence));
-    let mut cx =
-        Context { daemon, call, began, peer, config, confirmed: None, presence, joined, terminals: Mutex::default() };
+    let mut cx = Context {
+        daemon,
+        call,
+        began,
+        peer,
+        config,
+        confirmed: None,
+        errand: None,
+        presence,
+        news,
+        terminals: Mutex::default(),
+    };
     let mut present = Some(present);
     let mut tool = std::pin::pin!(async {
         let mut result = tools::call(&mut cx, arguments).await;
@@ -178,8 +188,13 @@ async fn answer(daemon: Arc<Daemon>, mut call: Call, connection: &mut Connection
         tokio::select! {
             biased;
             _ = connection.receive::<Request>(), if present.is_some() => present = None,
-            Some(id) = joins.recv() => drop(connection.send(&Answer::Joined(id)).await),
-            answer = &mut tool => return answer,
+            Some(news) = more_news.recv() => drop(connection.send(&news).await),
+            answer = &mut tool => {
+                while let Ok(news) = more_news.try_recv() {
+                    drop(connection.send(&news).await);
+                }
+                return answer;
+            }
         }
     }
 }

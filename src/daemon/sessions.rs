@@ -35,6 +35,8 @@ pub async fn look(link: &mut Link, session: &Session) -> Result<Result<Status, G
 pub async fn look_alive(link: &mut Link, session: &Session) -> Result<Status> {
     match look(link, session).await? {
         Ok(status) if status.exit_code.is_none() => Ok(status),
+        Err(Gone::NeverStarted) if session.closed_at.is_none() => Err(Code::NotReady
+            .error("The session is still being set up. Wait for its launch with op_result, then repeat the call.")),
         ended => Err(exited(&session.name, ended.ok().as_ref())),
     }
 }
@@ -211,6 +213,8 @@ impl Vacancy {
             cwd: cwd.into(),
             home: cx.caller()?.env.path("HOME").map(|home| home.canonicalize().unwrap_or(home).display().to_string()),
             is_sandboxed: false,
+            run: cx.errand.as_ref().and_then(|errand| errand.run.clone()),
+            worktree: None,
             size,
             opened_by: ticket.id.clone(),
             last_operation: ticket.id.clone(),

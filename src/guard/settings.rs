@@ -93,6 +93,10 @@ impl Settings {
             .then(|| Objection::policy("policy-allow", format!("runs {program:.60} in a way that guard.allow lacks")))
     }
 
+    pub fn allow_folder(&mut self, folder: PathBuf) {
+        self.folders.iter_mut().for_each(|folders| folders.push(Folder(folder.clone())));
+    }
+
     pub fn folder_denial(&self, folder: &Path, place: &Place) -> Option<Objection> {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let (allowed, folder) = (self.folders.as_ref()?, real(folder));

@@ -42,6 +42,8 @@ pub enum ProgramKind {
     Shell,
     /// Judged by its profile's rules, so never probed, and every status has its screen.
     Agent,
+    /// Nobody will type to it, so its stdin is empty.
+    Unattended,
     Other,
 }
 

@@ -64,6 +64,17 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
 
+#[allow(unsafe_code)]
+pub fn set_umask(command: &mut std::process::Command, umask: u32) {
+    // SAFETY: the closure makes one async-signal-safe call.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, move || {
+            rustix::process::umask(Mode::from_raw_mode(umask as _));
+            Ok(())
+        });
+    }
+}
+
 /// Reading the mask means setting it, so call this while no other thread creates files.
 pub fn current_umask() -> u32 {
     let mask = rustix::process::umask(Mode::from_raw_mode(0o077));

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use portable_pty::PtySize;
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::process::Pid;
 use rustix::termios::{self, InputModes, LocalModes, OptionalActions};
 
@@ -49,7 +49,8 @@ impl Pty {
     /// not used: it hides a failed exec, and turns a missing folder into `$HOME`.
     #[allow(unsafe_code)]
     pub fn spawn(&self, mut command: Command, umask: u32) -> io::Result<Pid> {
-        command.stdin(self.slave.try_clone()?).stdout(self.slave.try_clone()?).stderr(self.slave.try_clone()?);
+        super::process::set_umask(&mut command, umask);
+        command.stdout(self.slave.try_clone()?).stderr(self.slave.try_clone()?);
         // SAFETY: the closure makes only async-signal-safe calls and does not allocate.
         unsafe {
             command.pre_exec(move || {
@@ -57,9 +58,8 @@ impl Pty {
                 for signal in 1..32 {
                     libc::signal(signal, libc::SIG_DFL);
                 }
-                rustix::process::umask(Mode::from_raw_mode(umask as _));
                 rustix::process::setsid()?;
-                Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+                Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdout())?)
             });
         }
         Ok(Pid::from_child(&command.spawn()?))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Operation, Session, Work};
+use super::{Operation, Run, Session, StepRecord, Work};
 
 #[derive(Clone, Copy)]
 pub enum Table {
@@ -26,6 +26,10 @@ pub enum Table {
     Unclosed,
     /// An agent's conversation to the latest terminal that held it.
     Conversations,
+    /// Id to [`Run`].
+    Runs,
+    /// A run's id and a step's to [`StepRecord`].
+    Steps,
     /// The store's own notes, by name.
     Notes,
 }
@@ -42,10 +46,16 @@ impl Table {
             Self::Unclosed => "unclosed",
             Self::Conversations => "conversation",
             Self::Expired => "expired",
+            Self::Runs => "run",
+            Self::Steps => "step",
             Self::Notes => "note",
         };
         format!("{prefix}/{id}").into_bytes()
     }
+}
+
+pub fn step_key(run: &str, step: &str) -> String {
+    format!("{run}\n{step}")
 }
 
 /// Changes that are stored together.
@@ -79,6 +89,14 @@ impl Batch {
         } else {
             self.set(Table::Unfinished, id, Some(operation))
         }
+    }
+
+    pub fn put_run(&mut self, run: &Run) -> &mut Self {
+        self.set(Table::Runs, &run.id, Some(run))
+    }
+
+    pub fn put_step(&mut self, run: &str, step: &str, record: Option<&StepRecord>) -> &mut Self {
+        self.set(Table::Steps, step_key(run, step), record)
     }
 
     pub fn set_swept_at(&mut self, time: Timestamp) -> &mut Self {

@@ -129,6 +129,26 @@ impl Store {
         self.scan(Table::Sessions)
     }
 
+    pub fn all_runs(&self) -> impl Iterator<Item = Result<Run>> {
+        self.scan(Table::Runs)
+    }
+
+    pub fn run(&self, id: &str) -> Result<Option<Run>> {
+        self.get(Table::Runs, id)
+    }
+
+    pub fn step(&self, run: &str, step: &str) -> Result<Option<StepRecord>> {
+        self.get(Table::Steps, batch::step_key(run, step))
+    }
+
+    pub fn forget_run(&self, batch: &mut Batch, run: &Run) -> Result<()> {
+        for key in self.db.scan_prefix(Table::Steps.key(batch::step_key(&run.id, ""))).keys() {
+            batch.changes.push((key?.to_vec(), None));
+        }
+        batch.set(Table::Runs, &run.id, None::<&Run>);
+        Ok(())
+    }
+
     pub fn expired(&self, id: &str) -> Result<Option<Tombstone>> {
         self.get(Table::Expired, self.alias(id)?.as_deref().unwrap_or(id))
     }

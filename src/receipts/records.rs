@@ -1,6 +1,7 @@
 //! What the store holds, as JSON. These types are the on-disk format: a change
 //! that old records would not parse under needs a new format number and a migration.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use jiff::Timestamp;
@@ -9,7 +10,7 @@ use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::api::args::{Access, Arguments};
-use crate::api::{Error, Receipt, Status};
+use crate::api::{Error, Receipt, Status, StepReport};
 use crate::output::Excerpt;
 use crate::screen::Size;
 
@@ -180,7 +181,7 @@ pub struct Session {
     pub replaced: Option<Uuid>,
     /// Whether the caller chose the name.
     pub is_named: bool,
-    /// Whether the session ends with its first turn, as that of a script's unnamed launch does.
+    /// Whether the session ends with its first operation, as a script's unnamed launch and a plan's command do.
     pub is_one_shot: bool,
     pub launcher: Option<String>,
     pub choices: Option<Choices>,
@@ -192,6 +193,10 @@ pub struct Session {
     pub home: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_sandboxed: bool,
+    /// The run of a plan that it belongs to.
+    pub run: Option<String>,
+    /// The worktree that was made for it, and goes with it if it is untouched.
+    pub worktree: Option<String>,
     pub size: Size,
     pub opened_by: String,
     pub last_operation: String,
@@ -216,4 +221,39 @@ pub struct Session {
     /// Where the next read without a cursor starts.
     pub cursor: u64,
     pub closed_at: Option<Timestamp>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    /// The plan's path.
+    pub plan: String,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub steps: Vec<String>,
+    /// What each `for_each_file` found at the start.
+    pub files: BTreeMap<String, Vec<String>>,
+}
+
+/// What a run knows of a step besides its operations.
+#[skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepRecord {
+    /// A keyed hash of its definition.
+    pub fingerprint: String,
+    /// How often it has been asked to run again. Each time has operations of its own.
+    pub retries: u32,
+    /// The call under which it last ran.
+    pub call: String,
+    pub started_at: Option<Timestamp>,
+    /// By turn, why the plan denied the agent's request.
+    pub denials: BTreeMap<String, String>,
+    pub report: StepReport,
+    /// Whether it has ended, its sessions are closed, and the rest is filled in.
+    pub is_tidy: bool,
+    /// If the report has it reduced.
+    pub whole_output: Option<String>,
+    pub diff: Option<String>,
 }

@@ -6,6 +6,7 @@ mod guard;
 mod housekeeping;
 mod machine;
 mod mcp;
+mod plans;
 mod profiles;
 mod reading;
 mod restarts;

@@ -38,6 +38,7 @@ fn both_handshakes_and_the_tool_list_need_no_daemon() {
             "pty_confirm",
             "agent_answer",
             "agent_configure",
+            "plan_run",
             "claude_agent",
             "codex_agent",
             "composer_agent",

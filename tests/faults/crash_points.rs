@@ -270,3 +270,25 @@ fn granting_trust() {
         &["holder: restart noted", "daemon: prompt accepted"],
     );
 }
+
+#[test]
+fn confirming_a_command() {
+    let prepare = |client: &mut Client, _: &Model| {
+        let text = "git reset -q --hard; echo ran >> runs; echo done";
+        client.call("pty_open", json!({"session_name": "s"}));
+        client.call("pty_send", json!({"session_id": "s", "text": text, "operation_id": "x"}));
+        ("pty_confirm", json!({"operation_id": "x", "text": text, "justification": "a test", "timeout": 100}))
+    };
+    matrix(&Scenario { prepare, effects: runs, output: Some("done".into()) }, &["holder: input noted"]);
+}
+
+#[test]
+fn launching_in_a_worktree() {
+    let prepare = |client: &mut Client, _: &Model| {
+        client.call("pty_open", json!({"session_name": "git"}));
+        client.send_to("git", "git add -A; git -c user.name=test -c user.email=test@example.com commit -qm start");
+        client.close("git");
+        ("claude_agent", launch(json!({"prompt": "work", "operation_id": "x", "worktree": true})))
+    };
+    matrix(&Scenario { prepare, effects: turns, output: Some(answer_to("work")) }, &["daemon: worktree added"]);
+}

@@ -3,5 +3,6 @@
 mod chaos;
 mod crash_points;
 mod full_disk;
+mod plans;
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,9 +2,11 @@
 
 mod logs;
 mod nested;
+mod remote;
 mod sandbox;
 mod screens;
 mod servers;
 mod shells;
 #[path = "../support/mod.rs"]
 mod support;
+mod worktrees;

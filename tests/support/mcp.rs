@@ -19,7 +19,13 @@ pub struct Client {
 
 impl Client {
     pub fn start(yard: &Yard) -> Self {
-        let mut server = yard.command(PTYARD).arg("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut command = yard.command(PTYARD);
+        command.arg("mcp");
+        Self::over(command)
+    }
+
+    pub fn over(mut server: std::process::Command) -> Self {
+        let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (input, output) = (server.stdin.take().unwrap(), BufReader::new(server.stdout.take().unwrap()));
         Self { server, input, output, next_id: 0, unclaimed: Vec::new() }
     }

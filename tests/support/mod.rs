@@ -38,6 +38,17 @@ pub fn text(value: &serde_json::Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
 }
 
+/// A run's status and its steps', as `failed: passed failed`.
+#[track_caller]
+pub fn statuses(report: &serde_json::Value) -> String {
+    let steps = report["steps"].as_array().unwrap_or_else(|| panic!("{report} is not a run's report"));
+    format!(
+        "{}: {}",
+        text(&report["status"]),
+        steps.iter().map(|step| text(&step["status"])).collect::<Vec<_>>().join(" ")
+    )
+}
+
 /// Property tests see the same cases on every run.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);

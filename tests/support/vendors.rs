@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Yard;
-use super::model::Model;
+use super::model::{Model, Script};
 
 /// Every file, below HOME or the project, in which a vendor keeps settings or trust.
 const SETTINGS: [&str; 14] = [
@@ -77,10 +77,50 @@ pub fn yard_with_vendors() -> (Yard, Model) {
     ] {
         yard.write(yard.home.join(file), &settings);
     }
-    assert!(yard.command("git").args(["init", "-q"]).output().unwrap().status.success());
+    yard.git("init -q");
     // Grok asks about trust only where there is something to trust.
     yard.write("AGENTS.md", "Be brief.\n");
     (yard, model)
+}
+
+/// Writes `plan.toml`, in which three agents each get a file wrong in a worktree, mend it, and are reviewed.
+pub fn team_plan(yard: &Yard, model: &Model) {
+    let writing = |line: &str, answer: &str| {
+        Script::Steps(vec![Script::Run(format!("sh -c 'echo {line} >> result'")), Script::Say(answer.into())])
+    };
+    for launcher in ["codex", "grok", "claude"] {
+        model.script(&format!("write it, {launcher}"), writing("wrong", "written"));
+        let check = format!(
+            "The check `grep -q right result || ! echo not yet $PTYARD_ITEM` failed with exit code 1:\n\nnot yet {launcher}"
+        );
+        let feedback = check + "\n\nGo on with the task, and take that into account.";
+        model.script(&feedback, writing("right", "mended {{ 6 * 7 }} $(id)"));
+    }
+    let plan = r#"
+        [[step]]
+        id = "write"
+        for_each = ["codex", "grok", "claude"]
+        launcher = "{{ item }}"
+        prompt = "write it, {{ item }}"
+        trust = true
+        worktree = true
+        on_approval = "approve"
+        check = "grep -q right result || ! echo not yet $PTYARD_ITEM"
+        attempts = 2
+
+        [[step]]
+        id = "review"
+        needs = ["write"]
+        launcher = "grok"
+        prompt = "Review these. {{ steps.write.diff }} Their authors say: {{ steps.write.output }}"
+        trust = true
+
+        [[step]]
+        id = "report"
+        needs = ["review"]
+        run = 'cat "$PTYARD_OUTPUTS/review"'
+    "#;
+    yard.write("plan.toml", plan);
 }
 
 pub fn codex_config(model: &Model) -> String {

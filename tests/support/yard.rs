@@ -148,6 +148,19 @@ impl Yard {
         fs::set_permissions(self.bin.join(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// What git prints in the project, given arguments with spaces between them.
+    pub fn git(&self, arguments: &str) -> String {
+        let output = self.command("git").args(arguments.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn commit_all(&self) {
+        ["init -q", "add -A", "-c user.name=test -c user.email=test@example.com commit -qm start"]
+            .iter()
+            .for_each(|step| drop(self.git(step)));
+    }
+
     /// A named pipe in the project, on which a command waits (`read < NAME`) until the test opens it.
     pub fn gate(&self, name: &str) -> Gate {
         let path = self.project.join(name);

@@ -3,6 +3,7 @@
 mod as_clients;
 mod codex;
 mod conformance;
+mod plans;
 mod recovery;
 #[path = "../support/mod.rs"]
 mod support;

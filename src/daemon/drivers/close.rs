@@ -4,9 +4,9 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use crate::api::{Outcome, Receipt, Status, non_empty};
-use crate::daemon::Daemon;
 use crate::daemon::job::{DRIVER_LAG, Ending, Job};
 use crate::daemon::locks::Lock;
+use crate::daemon::{Daemon, worktrees};
 use crate::holder::{self, Gone};
 use crate::receipts::Work;
 
@@ -23,6 +23,11 @@ pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
         Receipt { status: Status::Completed, outcome: Some(Outcome::AlreadyClosed), ..Receipt::default() };
     if job.session()?.closed_at.is_none() {
         receipt.outcome = Some(Outcome::Closed);
+        let set_up =
+            job.session()?.worktree.map(|name| job.daemon.store.session_named(&worktrees::set_up_session(&name)));
+        if let Some(set_up) = set_up.transpose()?.flatten().filter(|set_up| set_up.closed_at.is_none()) {
+            end_terminal(&job.daemon, set_up.terminal, signal).await;
+        }
         let Remains { survivors, is_certain } = end_terminal(&job.daemon, job.terminal, signal).await;
         receipt.survivors = non_empty(survivors);
         receipt.message = (!is_certain).then(|| {

@@ -148,7 +148,13 @@ async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<S
 pub async fn resume(job: Job) -> Result<Ending> {
     let mut link = job.link();
     let seen = link.look().await;
-    follow(&job, link, seen).await
+    let mut ending = follow(&job, link, seen).await?;
+    if job.session().is_ok_and(|session| session.is_one_shot && session.opened_by == job.id) {
+        ending.receipt.survivors =
+            api::non_empty(super::close::end_processes(&job.daemon, job.terminal, None).await.survivors);
+        ending.closes = true;
+    }
+    Ok(ending)
 }
 
 async fn follow(job: &Job, mut link: Link, mut seen: Seen) -> Result<Ending> {

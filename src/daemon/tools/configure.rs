@@ -40,7 +40,7 @@ pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
             Code::Busy.error("The agent is not idle. Wait with op_result or interrupt it, then repeat the call.")
         );
     }
-    if agent::has_background_work(&profile, &session, &screen)? {
+    if !agent::background_work(&profile, &session, &screen)?.is_empty() {
         let message = "The agent has work in the background, which the restart for this would end. Have it stop that, then repeat the call.";
         return Err(Code::Busy.error(message));
     }

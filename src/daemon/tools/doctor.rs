@@ -7,12 +7,12 @@ use crate::agent::preflight::Depth;
 use crate::api::{Health, LauncherHealth, Reply, Result, StoreHealth, args, non_empty};
 use crate::daemon::context::Context;
 use crate::daemon::locked;
-use crate::environment::{self, Lineage};
+use crate::environment;
 use crate::receipts::{self, Batch, Choices};
 
 pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
     let (daemon, caller, registry) = (&cx.daemon, cx.caller()?, cx.daemon.registry());
-    let (parent, mut checks) = (Lineage::around(cx.peer), JoinSet::new());
+    let (parent, mut checks) = (cx.lineage(), JoinSet::new());
     for (name, profile) in registry.profiles() {
         let site = Site::nowhere(environment::inherited(caller, &parent, &registry, Some(name)));
         let (daemon, name, profile) = (daemon.clone(), name.to_owned(), profile.clone());

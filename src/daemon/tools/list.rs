@@ -39,6 +39,7 @@ async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
         idle_seconds: status.filter(|status| status.exit_code.is_none()).map(|status| status.idle_ms / 1000),
         command: session.launcher.is_none().then_some(session.command),
         sandbox: session.is_sandboxed.then_some(true),
+        run_id: session.run,
         session_id: session.name,
         launcher: session.launcher,
         parent: session.parent,

@@ -6,9 +6,10 @@ mod configure;
 mod confirm;
 mod doctor;
 mod key;
-mod launch;
+pub mod launch;
 mod list;
 mod open;
+mod plan;
 mod prompt;
 mod read;
 mod result;
@@ -61,6 +62,8 @@ pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
         Kind::Result => result::call(cx, args::parse(name, arguments)?).await,
         Kind::Answer => answer::call(cx, args::parse(name, arguments)?).await,
         Kind::Configure => configure::call(cx, args::parse(name, arguments)?).await,
+        Kind::Plan => plan::call(cx, args::parse(name, arguments)?).await,
+        Kind::Runs => plan::list(cx, args::parse(name, arguments)?),
         Kind::Doctor => doctor::call(cx, args::parse(name, arguments)?).await,
         Kind::Launch => launch::call(cx, &name[..name.len() - AGENT_SUFFIX.len()], args::parse(name, arguments)?).await,
     }

@@ -20,6 +20,7 @@ use crate::daemon::sessions::{self, Naming};
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::environment::{self, Lineage, WorkingFolder};
 use crate::holder::protocol::{ProgramKind, Start};
+use crate::home::WORKTREES;
 use crate::os::sandbox::Sandbox;
 use crate::receipts::Work;
 use crate::screen::Size;
@@ -47,7 +48,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         Claim::New(ticket) => ticket,
     };
     cx.admit(request.args.iter().chain(request.env.values()).map(String::len).sum())?;
-    let parent = Lineage::around(cx.peer);
+    let parent = cx.lineage();
     let mut env = environment::inherited(caller, &parent, &daemon.registry(), None);
     environment::add_requested(&mut env, &request.env)?;
     let users_shell = || env.get("SHELL").and_then(|shell| shell.to_str()).unwrap_or("bash").to_owned();
@@ -79,7 +80,11 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     let is_marked = std::fs::create_dir_all(&folder)
         .and_then(|()| shell::setup::at_start(&program, &mut args, &mut env, &session.nonce, &folder))
         .with_context(|| format!("cannot write in {}", folder.display()))?;
-    let line = guard::command_line([&command].into_iter().chain(&request.args).map(String::as_str));
+    session.is_one_shot = cx.errand.is_some();
+    let line = match request.args.last().filter(|_| session.is_one_shot) {
+        Some(script) => script.clone(),
+        None => guard::command_line([&command].into_iter().chain(&request.args).map(String::as_str)),
+    };
     if !is_marked && let Some(objection) = screening.of_command(&line).await {
         let refused = ticket.refuse(cx, session, Work::Open, screening.ending(daemon, objection, &line, true)).await?;
         return within(DEFAULT_WAIT).reply(cx, refused.into()).await;
@@ -89,8 +94,11 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
             Lineage { session: Some(session.name.clone()), depth: parent.depth, launch_variables: Vec::new() };
         lineage.write(&daemon.home.terminal(terminal))?;
     }
-    let (kind, wait) =
-        if is_marked { (ProgramKind::Shell, within(DEFAULT_WAIT)) } else { (ProgramKind::Other, program_wait) };
+    let (kind, wait) = match () {
+        () if is_marked => (ProgramKind::Shell, within(DEFAULT_WAIT)),
+        () if session.is_one_shot => (ProgramKind::Unattended, program_wait),
+        () => (ProgramKind::Other, program_wait),
+    };
     let start = Start {
         operation: ticket.id.clone(),
         program: program.into(),
@@ -111,6 +119,9 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
         }
     });
     drop(vacancy);
+    if cx.errand.is_some() {
+        return Ok(Reply::Receipt(Box::new(handle.read(|operation| operation.receipt.clone()))));
+    }
     wait.reply(cx, handle.into()).await
 }
 
@@ -122,8 +133,11 @@ fn sandbox(cx: &Context, request: &args::Open, cwd: &str, env: &mut Environment)
         return if request.network == Some(false) { Err(error) } else { Ok(None) };
     }
     let ours = cx.daemon.home.root().canonicalize().context("cannot find the ptyard folder")?;
-    let overlaps =
-        |folder: &Path| folder.canonicalize().is_ok_and(|real| ours.starts_with(&real) || real.starts_with(&ours));
+    let overlaps = |folder: &Path| {
+        folder.canonicalize().is_ok_and(|real| {
+            ours.starts_with(&real) || (real.starts_with(&ours) && !real.starts_with(ours.join(WORKTREES)))
+        })
+    };
     if overlaps(cwd.as_ref()) {
         return Err(Code::PreflightFailed.error(format!(
             "A sandbox in {cwd} could write in {}, and so get out. Pass a project's folder as cwd.",

@@ -97,7 +97,7 @@ pub async fn send(
             );
         }
         Some(when_busy) => when_busy == WhenBusy::Steer && is_busy,
-        None => can_steer && at_work.is_some(),
+        None => can_steer && at_work.is_some() && session.run.is_none(),
     };
     let after = at_work.filter(|_| steers).or(last_in_line.clone());
     // A steered prompt goes ahead of those that are queued.

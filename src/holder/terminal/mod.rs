@@ -5,7 +5,7 @@ mod probe;
 mod restart;
 
 use std::io::{self, Read};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -77,6 +77,7 @@ fn spawn(folder: &Folder, start: &Start) -> Result<(Pty, Pid)> {
     command.args(&start.args).env_clear().envs(&start.env.0).current_dir(&start.cwd);
     command.env(TERMINAL_VARIABLE, folder.0.file_name().unwrap_or_default());
     start.sandbox.iter().try_for_each(|sandbox| sandbox.confine(&mut command, &pty.slave))?;
+    command.stdin(if start.kind == ProgramKind::Unattended { Stdio::null() } else { pty.slave.try_clone()?.into() });
     let program = pty.spawn(command, start.umask).with_context(|| format!("cannot run {}", start.program.display()))?;
     Ok((pty, program))
 }

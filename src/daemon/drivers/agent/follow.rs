@@ -114,7 +114,7 @@ fn hindrance(observer: &Observer, turn: &Turn) -> Option<Input> {
 async fn background(observer: &mut Observer, turn: &Turn) -> Option<Vec<String>> {
     observer.until(Instant::now() + SCREEN_LAG, |now| now.state != Some(State::Working)).await;
     let mut kinds = observer.profile.background(&observer.screen);
-    kinds.extend((!turn.subagents.is_empty()).then(|| "subagent".into()));
+    kinds.extend((!turn.subagents.is_empty()).then(|| super::SUBAGENT.into()));
     observer.alive().and_then(|_| non_empty(kinds))
 }
 

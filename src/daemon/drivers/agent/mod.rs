@@ -5,6 +5,7 @@ pub mod answer;
 mod entry;
 mod follow;
 pub mod keys;
+pub mod launch;
 pub mod observer;
 pub mod restart;
 
@@ -17,17 +18,26 @@ use super::close;
 use crate::agent::profile::Profile;
 use crate::agent::records::{Event, Record};
 use crate::api::non_empty;
-use crate::daemon::Daemon;
 use crate::daemon::job::{Ending, Handle, Job};
+use crate::daemon::{Daemon, worktrees};
 use crate::receipts::{Batch, Session, Turn, Work};
 use crate::screen::Snapshot;
 use observer::Observer;
+
+pub const SUBAGENT: &str = "subagent";
 
 pub async fn drive(job: Job, turn: Turn) -> Result<Ending> {
     let (mut ending, is_closing) = match turn.outcome {
         Some(outcome) => (Ending::of(outcome.0, outcome.1), true),
         None => (take_turn(&job, turn).await?, false),
     };
+    if !is_closing && ending.refused.is_none() {
+        match worktrees::changes(&job.daemon, job.session()?.cwd.as_ref(), false).await {
+            Some(Ok((changes, _))) => ending.receipt.changes = Some(changes),
+            Some(Err(error)) => drop(ending.receipt.message.get_or_insert(error.message)),
+            None => {}
+        }
+    }
     let session = job.session()?;
     // Someone who has sent another prompt has a use for it.
     if is_closing || (session.is_one_shot && session.opened_by == job.id && session.last_turn.as_ref() == Some(&job.id))
@@ -75,8 +85,8 @@ pub fn open_record(profile: &Profile, session: &Session) -> Option<Record> {
     Record::open(profile.record.as_ref()?.format, root, session.conversation.as_ref()?)
 }
 
-/// Whether the agent has work that would end with it. Some of that shows only in the record.
-pub fn has_background_work(profile: &Profile, session: &Session, screen: &Snapshot) -> Result<bool> {
+/// The kinds of work that would end with the agent. Some of that shows only in the record.
+pub fn background_work(profile: &Profile, session: &Session, screen: &Snapshot) -> Result<Vec<String>> {
     let mut subagents = HashMap::new();
     if let Some(mut record) = open_record(profile, session) {
         record.skip_to(session.resumed_at.unwrap_or_default())?;
@@ -86,7 +96,8 @@ pub fn has_background_work(profile: &Profile, session: &Session, screen: &Snapsh
             }
         }
     }
-    Ok(!profile.background(screen).is_empty() || subagents.into_values().any(|is_running| is_running))
+    let has_subagent = subagents.into_values().any(|is_running| is_running);
+    Ok(profile.background(screen).into_iter().chain(has_subagent.then(|| SUBAGENT.into())).collect())
 }
 
 /// Looks for the record. A vendor that chooses the conversation's id has the start of the current one in its title.

@@ -1,0 +1,120 @@
+//! `plan_run`, and the list of runs.
+
+use crate::api::call::{Answer, Audience};
+use crate::api::{Code, Reply, Result, RunReport, RunStatus, Shown, StepStatus, args};
+use crate::daemon::context::Context;
+use crate::daemon::locks::Lock;
+use crate::daemon::runs::admission::Candidate;
+use crate::daemon::runs::{LiveRun, report};
+use crate::daemon::wait::{DEFAULT_WAIT, Wait};
+use crate::daemon::{locked, outgoing};
+
+const MAX_RUN_ID_CHARS: usize = 100;
+/// A model's share of all steps' output.
+const OUTPUT_CHARS: usize = 30_000;
+
+pub async fn call(cx: &Context, request: args::Plan) -> Result<Reply> {
+    let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?;
+    let id = request.run_id.as_ref().unwrap_or(&cx.call.fallback_id);
+    if !(1..=MAX_RUN_ID_CHARS).contains(&id.chars().count()) || id.contains(char::is_control) {
+        return Err(
+            Code::InvalidArgument.error(format!("run_id must be a line of 1 to {MAX_RUN_ID_CHARS} characters."))
+        );
+    }
+    let admission = cx.daemon.locks.take(Lock::Run(id.clone())).await;
+    let live = locked(&cx.daemon.runs).get(id).cloned();
+    let live = match live.filter(|_| !request.dry_run) {
+        Some(live) => rejoin(cx, id, &request, live)?,
+        None if request.stop && cx.daemon.store.run(id)?.is_none() => return Err(no_such_run(id)),
+        None => {
+            let mut candidate = Candidate::read(cx, id, &request)?;
+            candidate.reconcile(cx, &request)?;
+            if !request.stop {
+                cx.admit(0)?;
+                candidate.preflight(cx).await?;
+            }
+            if request.dry_run {
+                let (run_id, plan) = (id.clone(), candidate.run.plan.clone());
+                return Ok(Reply::Run(RunReport {
+                    run_id,
+                    status: RunStatus::Valid,
+                    plan,
+                    started_at: None,
+                    steps: candidate.reports(),
+                    hint: None,
+                }));
+            }
+            candidate.start(cx, request.stop)?
+        }
+    };
+    drop(admission);
+    tokio::select! {
+        () = follow(cx, id, live) => {}
+        () = wait.expiry(&cx.presence) => {}
+    }
+    show(cx, id)
+}
+
+fn rejoin(cx: &Context, id: &str, request: &args::Plan, live: LiveRun) -> Result<LiveRun> {
+    let decides = !(request.retry.is_empty() && request.accept.is_empty()) && live.call != cx.call.fallback_id;
+    if request.stop {
+        live.stop.send_replace(true);
+    } else if Candidate::read(cx, id, request)?.fingerprint != live.fingerprint {
+        let message = format!(
+            "Run {id:?} is under way with another plan, other variables or in another folder. Wait for it or stop it first."
+        );
+        return Err(Code::Conflict.error(message));
+    } else if decides {
+        return Err(Code::Busy
+            .error(format!("Run {id:?} is still under way. Wait for its end, then retry or accept its steps.")));
+    }
+    Ok(live)
+}
+
+/// Passes each change on to a script. A model is called back as soon as it has something to answer.
+async fn follow(cx: &Context, id: &str, mut live: LiveRun) {
+    for seen in 0.. {
+        let Ok(mut step) = live.events.wait_for(|events| events.len() > seen).await.map(|events| events[seen].clone())
+        else {
+            return;
+        };
+        let is_still_asking = || {
+            cx.daemon.store.step(id, &step.id).is_ok_and(|now| now.is_some_and(|now| now.report.status == step.status))
+        };
+        if cx.call.audience == Audience::Script {
+            outgoing::filter_step(cx, &mut step);
+            // A front end that has gone is noticed elsewhere.
+            let _ = cx.news.send(Answer::Progress(Box::new(step)));
+        } else if step.status == StepStatus::NeedsInput && !*live.stop.borrow() && is_still_asking() {
+            return;
+        }
+    }
+}
+
+fn no_such_run(id: &str) -> crate::api::Error {
+    Code::NotFound.error(format!("There is no run {id:?}. `ptyard runs` lists them."))
+}
+
+fn show(cx: &Context, id: &str) -> Result<Reply> {
+    let mut report = report::of(&cx.daemon, cx.daemon.store.run(id)?.ok_or_else(|| no_such_run(id))?)?;
+    let share = OUTPUT_CHARS / report.steps.len().max(1);
+    for step in report.steps.iter_mut().filter(|_| cx.call.audience == Audience::Model) {
+        let output = step.shown.output.take().map(|output| cx.shown(output));
+        let cut = |output: String| match output.char_indices().nth(share) {
+            Some((end, _)) => format!("{}… [op_result has the rest]", &output[..end]),
+            None => output,
+        };
+        step.shown = Shown { output: output.map(cut), ..Shown::default() };
+    }
+    Ok(Reply::Run(report))
+}
+
+pub fn list(cx: &Context, request: args::Runs) -> Result<Reply> {
+    if let Some(id) = &request.run_id {
+        return show(cx, id);
+    }
+    let summary = |run| anyhow::Ok(RunReport { steps: Vec::new(), hint: None, ..report::of(&cx.daemon, run?)? });
+    let mut runs = cx.daemon.store.all_runs().map(summary).collect::<anyhow::Result<Vec<_>>>()?;
+    runs.sort_by_key(|run| run.started_at);
+    Ok(Reply::Runs(runs))
+}
