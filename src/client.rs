@@ -46,6 +46,10 @@ impl Client {
         }
     }
 
+    pub fn terminal_of(&self, session: &str) -> Option<Uuid> {
+        self.known.lock().expect("not poisoned").get(session).copied()
+    }
+
     /// Dropping the future ends the wait, not the work.
     pub async fn call(&self, tool: &str, arguments: Arguments) -> Result<Reply> {
         self.call_with_progress(tool, arguments, &mut drop).await
@@ -65,7 +69,7 @@ impl Client {
             fallback_id: Uuid::new_v4().simple().to_string()[16..].into(),
             audience: self.audience,
             is_exact: self.is_exact,
-            known_terminal: name.and_then(|name| self.known.lock().expect("not poisoned").get(name).copied()),
+            known_terminal: name.and_then(|name| self.terminal_of(name)),
             settings: variables
                 .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
                 .map(|(name, value)| (name.into(), value.into()))

@@ -17,6 +17,7 @@ const COLS: NonZeroU16 = NonZeroU16::new(120).unwrap();
 
 pub struct Pty {
     master: Box<dyn MasterPty + Send>,
+    keyboard: Option<Box<dyn Write + Send>>,
     pub child: Box<dyn Child + Send + Sync>,
     pub output: Box<dyn Read + Send>,
 }
@@ -35,7 +36,12 @@ impl Pty {
             child: pair.slave.spawn_command(command).unwrap(),
             output: pair.master.try_clone_reader().unwrap(),
             master: pair.master,
+            keyboard: None,
         }
+    }
+
+    pub fn press(&mut self, key: u8) {
+        self.keyboard.get_or_insert_with(|| self.master.take_writer().unwrap()).write_all(&[key]).unwrap();
     }
 }
 

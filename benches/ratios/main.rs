@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| Work | ptyard, median / p99 | Beside | Median / p99 | Ratio | Target |\n|---|---|---|---|---|---|");
-    let groups: [(&str, fn()); 15] = [
+    let groups: [(&str, fn()); 16] = [
         ("codex", agents::codex),
         ("grok", agents::grok),
         ("composer", agents::composer),
@@ -27,6 +27,7 @@ fn main() {
         ("flood", terminals::flood),
         ("read", terminals::read),
         ("input", terminals::input),
+        ("attach", terminals::attach),
         ("guard", terminals::guard),
         ("plans", plans::shell_steps),
         ("memory", terminals::memory),

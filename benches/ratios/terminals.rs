@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::bare::Pty;
 use crate::support::mcp::Client;
-use crate::support::{Yard, text};
+use crate::support::{PTYARD, Yard, text};
 use crate::{Samples, assert_has, ratio_row, size_row};
 
 /// A tmux server of our own, already running, as the daemon is.
@@ -179,6 +179,55 @@ pub fn input() {
     }
     ratio_row("A 1 MB here-document, MCP", &long, "the same as a bash script", &script, None);
     ratio_row("`read -p` to `needs_input`, MCP", &question, "our `echo hi`", &echo, None);
+}
+
+pub fn attach() {
+    let yard = Yard::new();
+    let (mut client, _tmux) = (yard.shell(), Tmux::start(&yard));
+    let mut viewers =
+        [&[PTYARD, "attach", "sh"][..], &["tmux", "-S", "tmux.sock", "attach"]].map(|words| Pty::spawn(&yard, words));
+    let await_byte = |viewer: &mut Pty, byte: u8| {
+        let mut buffer = [0; 4096];
+        while let length = viewer.output.read(&mut buffer).unwrap()
+            && !buffer[..length].contains(&byte)
+        {}
+    };
+    viewers.iter_mut().for_each(|viewer| await_byte(viewer, b'@'));
+    let mut echoes: [Samples; 2] = Default::default();
+    // Characters that no escape sequence or prompt has, each on a line of its own.
+    for key in [b'^', b'_'].into_iter().cycle().take(400) {
+        for (viewer, samples) in viewers.iter_mut().zip(&mut echoes) {
+            viewer.press(0x15);
+            std::thread::sleep(std::time::Duration::from_millis(10));
+            samples.time(|| {
+                viewer.press(key);
+                await_byte(viewer, key);
+            });
+        }
+    }
+    ratio_row("An attached keystroke's echo", &echoes[0], "tmux", &echoes[1], Some(1.0));
+
+    let [mut viewer, _] = viewers;
+    viewer.child.kill().unwrap();
+    client.close("sh");
+    let mut client = yard.shell();
+    client.call("pty_open", json!({"session_name": "unwatched"}));
+    let mut viewer = Pty::spawn(&yard, &[PTYARD, "attach", "sh"]);
+    std::thread::spawn(move || std::io::copy(&mut viewer.output, &mut std::io::sink()));
+    yard.write(
+        "log",
+        &(0..600_000)
+            .map(|number| {
+                format!("{number:07} INFO worker finished the request for /api/v1/items in 12 ms, status 200\n")
+            })
+            .collect::<String>(),
+    );
+    let [mut watched, mut unwatched]: [Samples; 2] = Default::default();
+    for _ in 0..7 {
+        watched.time(|| client.run("cat log"));
+        unwatched.time(|| client.send_to("unwatched", "cat log"));
+    }
+    ratio_row("A 50 MB flood with a viewer, MCP", &watched, "without", &unwatched, Some(1.2));
 }
 
 pub fn guard() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::dialog::Labels;
 use super::profile::{Pattern, Profile};
 use crate::api::InputKind;
-use crate::holder::protocol::Guard;
+use crate::holder::protocol::{Guard, People};
 use crate::screen::Snapshot;
 use crate::screen::keys::Keys;
 
@@ -100,6 +100,10 @@ pub struct Recognised<'a> {
 }
 
 impl Profile {
+    pub fn has_persons_draft(&self, screen: &Snapshot, people: People) -> bool {
+        people.has_draft && self.recognise(screen).is_some_and(|found| found.rule.state == State::Draft)
+    }
+
     /// The first rule that matches.
     pub fn recognise(&self, screen: &Snapshot) -> Option<Recognised<'_>> {
         self.rules.iter().find_map(|rule| {

@@ -155,9 +155,9 @@ pub struct Launch {
     pub cwd: Option<String>,
     pub model: Option<String>,
     pub reasoning_effort: Option<String>,
-    /// Default: the user's settings
+    /// Default: the user's
     pub access: Option<Access>,
-    /// Trust cwd for this launch; its config may run code
+    /// Trust cwd; its config may run code
     #[serde(default)]
     pub trust: bool,
     /// Work in a new git worktree

@@ -69,6 +69,8 @@ pub struct Receipt {
     pub background: Option<Vec<String>>,
     /// How the prompt that the vendor recorded differs from the one that was sent.
     pub altered: Option<String>,
+    /// Whether a person typed in its terminal while it was under way.
+    pub touched: Option<bool>,
     /// Processes that a close could not end.
     pub survivors: Option<Vec<i32>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -271,6 +273,8 @@ pub struct SessionSummary {
     pub conversation_id: Option<String>,
     pub cwd: String,
     pub last_operation: String,
+    /// How many people are attached.
+    pub viewers: Option<usize>,
     pub output_bytes: u64,
     pub idle_seconds: Option<u64>,
 }

@@ -85,6 +85,7 @@ impl StepStatus {
 impl StepReport {
     /// Whether the steps that need it may go on.
     pub fn is_good_enough(&self) -> bool {
-        self.status == StepStatus::Passed || (self.status == StepStatus::Failed && self.may_fail.is_some())
+        let may_fail = self.may_fail.is_some() && self.reason.as_deref() != Some("stopped");
+        self.status == StepStatus::Passed || (self.status == StepStatus::Failed && may_fail)
     }
 }

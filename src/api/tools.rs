@@ -167,7 +167,7 @@ pub const LAUNCH: Tool = Tool {
     subcommand: "agent",
     positional: &["prompt"],
     effect: Effect::Runs,
-    description: "Start a coding agent, give it the prompt and return its answer.",
+    description: "Start this coding agent on a prompt; returns its answer.",
     schema: schema::<args::Launch>,
 };
 

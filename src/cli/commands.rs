@@ -31,6 +31,7 @@ pub fn command() -> Command {
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
         .subcommands(tools::all().map(subcommand))
         .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
+        .subcommand(super::attach::command())
         .subcommand(super::worktrees::command())
         .subcommand(super::guard::command())
         .subcommand(super::launchers::command())

@@ -1,5 +1,6 @@
 //! The command line: a subcommand for each tool, and the few that are not tools.
 
+mod attach;
 mod commands;
 mod guard;
 mod launchers;
@@ -57,6 +58,7 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
             None if subcommand == "worktrees" => {
                 worktrees::run(&home, &client(), matches, report).await.map(|()| ExitCode::SUCCESS)
             }
+            None if subcommand == "attach" => attach::run(&home, &client(), matches).await,
             None if subcommand == "guard" => guard::run(&home, matches, report),
             None if subcommand == "export" => export(&client()).await,
             None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,

@@ -51,6 +51,7 @@ fn print_receipt(kind: Kind, receipt: &Receipt) {
     if exit_status(receipt) != 0
         || receipt.hint.is_some()
         || receipt.replayed
+        || receipt.touched.is_some()
         || receipt.changes.is_some()
         || receipt.shown.redacted.is_some()
         || receipt.altered.is_some()

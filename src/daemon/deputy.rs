@@ -28,6 +28,7 @@ pub struct Deputy {
     present: Arc<watch::Sender<()>>,
     /// Held by the call under way.
     in_call: Arc<AsyncMutex<()>>,
+    is_stopped: Option<watch::Receiver<bool>>,
 }
 
 /// A command for bash, in a session of its own that ends with it.
@@ -52,12 +53,13 @@ impl Deputy {
             errand: Errand { run: run.map(Into::into), parent: cx.lineage() },
             present: Arc::new(watch::Sender::new(())),
             in_call: Arc::default(),
+            is_stopped: None,
         })
     }
 
-    /// One whose calls go on beside this one's.
-    pub fn colleague(&self) -> Self {
-        Self { in_call: Arc::default(), ..self.clone() }
+    /// One whose calls go on beside this one's, and which begins no operation once it `is_stopped`.
+    pub fn colleague(&self, is_stopped: watch::Receiver<bool>) -> Self {
+        Self { in_call: Arc::default(), is_stopped: Some(is_stopped), ..self.clone() }
     }
 
     pub fn context(&self, tool: &str) -> Context {
@@ -112,6 +114,9 @@ impl Deputy {
             if earlier.status() != Status::NotDelivered {
                 return Ok(earlier);
             }
+        }
+        if self.is_stopped.as_ref().is_some_and(|is_stopped| *is_stopped.borrow()) {
+            return std::future::pending().await;
         }
         arguments["operation_id"] = id.into();
         self.shielded(boxed_call(cx, arguments)).await?;

@@ -101,7 +101,7 @@ fn has_nothing_to_lose(
                 && agent::background_work(&profile, session, screen)?.is_empty()
         }
     };
-    Ok(is_at_rest && Duration::from_millis(status.idle_ms) > max_idle)
+    Ok(is_at_rest && status.people.viewers == 0 && Duration::from_millis(status.idle_ms) > max_idle)
 }
 
 async fn expire(daemon: &Arc<Daemon>, retention: Duration) -> Result<()> {

@@ -22,12 +22,21 @@ pub struct Prompts(Mutex<HashMap<Uuid, (String, Link, Status)>>);
 
 impl Prompts {
     pub fn left_by(&self, job: &Job, link: Link, status: &Status) {
+        if status.people.viewers > 0 {
+            return;
+        }
         let mut prompts = locked(&self.0);
         if prompts.len() >= MAX_KEPT {
             prompts.clear();
         }
         let (foreground, shell_is_local) = (status.foreground.clone(), status.shell_is_local);
-        let status = Status { shell: Some(Phase::Prompt), foreground, shell_is_local, ..Status::default() };
+        let status = Status {
+            shell: Some(Phase::Prompt),
+            foreground,
+            shell_is_local,
+            people: status.people,
+            ..Status::default()
+        };
         prompts.insert(job.terminal, (job.id.clone(), link, status));
     }
 

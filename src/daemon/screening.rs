@@ -11,7 +11,7 @@ use super::job::Ending;
 use super::retries::Ticket;
 use crate::api::{Code, Error, InputKind, Refusal, Result};
 use crate::guard::{self, Objection, Place, Reader, Settings};
-use crate::holder::protocol::{Input, Status};
+use crate::holder::protocol::{Input, People, Status};
 use crate::receipts::{Hold, Session};
 use crate::shell::note::Phase;
 
@@ -30,9 +30,10 @@ pub struct Screening {
 
 impl Screening {
     /// Call it with the keyboard in hand, and the session as it is then.
-    pub fn new(cx: &Context, ticket: &Ticket, session: &Session) -> Result<Self> {
+    pub fn new(cx: &Context, ticket: &Ticket, session: &Session, people: People) -> Result<Self> {
         if let Some(hold) = &cx.confirmed {
-            let is_undisturbed = [&hold.after, &ticket.id].contains(&&session.last_input);
+            let is_undisturbed =
+                [&hold.after, &ticket.id].contains(&&session.last_input) && hold.people_inputs == people.inputs;
             if !is_undisturbed || Timestamp::now().duration_since(hold.refused_at) > LAPSE {
                 let why =
                     if is_undisturbed { "it is over 10 minutes old" } else { "the terminal has had other input since" };
@@ -46,6 +47,7 @@ impl Screening {
             tool: cx.call.tool.clone(),
             arguments: cx.call.arguments.clone(),
             after: session.last_input.clone(),
+            people_inputs: people.inputs,
             ..Hold::default()
         });
         let settings = cx.config.clone()?.guard;

@@ -11,7 +11,7 @@ use super::locks::{Guard, Lock};
 use super::retries::{Admitted, Repeat, Ticket};
 use crate::agent::gate::State;
 use crate::api::{Code, Error, Input, InputKind, Result, SessionState};
-use crate::holder::protocol::Status;
+use crate::holder::protocol::{People, Status};
 use crate::holder::{Gone, Link};
 use crate::receipts::{Batch, Session};
 use crate::screen::Size;
@@ -56,6 +56,14 @@ pub fn exited(name: &str, status: Option<&Status>) -> Error {
     Code::SessionExited.error(format!(
         "Session {name:?} {how}, and nothing was typed. Read its output with pty_read, or start a new session."
     ))
+}
+
+pub fn attended(people: People) -> Error {
+    Code::Blocked.error(match people {
+        People { is_typing: true, .. } => "A person is typing in this terminal, so nothing was typed. Repeat the call in a moment.",
+        People { can_type: true, .. } => "A person has an unfinished line in this terminal, so nothing was typed. Repeat the call when they are done.",
+        _ => "A person has left an unfinished line in this terminal, so nothing was typed. Look with pty_read; pty_key C-c discards it.",
+    })
 }
 
 /// What a terminal's program is asking, if anything.

@@ -8,7 +8,7 @@ use super::locks::Lock;
 use crate::api::call::Caller;
 use crate::api::{Changes, Code, Result, Status};
 use crate::receipts::Session;
-use crate::worktree::{Source, Worktree};
+use crate::worktree::{Diff, Source, Worktree};
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Result<T> {
     let failed = |error| {
@@ -42,15 +42,15 @@ pub fn set_up_session(worktree: &str) -> String {
     format!("{worktree}-setup")
 }
 
-/// Runs its set-up command, once for each time that it is checked out.
-pub async fn set_up(deputy: &Deputy, worktree: &Worktree, command: Option<&str>, intent: Option<&str>) -> Result<()> {
+/// Runs the `command`'s text if there is one, once for each time that the worktree is checked out.
+pub async fn set_up(deputy: &Deputy, worktree: &Worktree, command: Script<'_>, earlier_work: Diff) -> Result<()> {
     if worktree.is_ready() {
         return Ok(());
     }
-    if let Some(command) = command {
+    if !command.text.is_empty() {
         let (id, session) = (format!("{}/setup-{}", worktree.name, worktree.checkout), set_up_session(&worktree.name));
         let cwd = worktree.cwd().display().to_string();
-        let script = Script { id: &id, session: &session, text: command, cwd: &cwd, intent, ..Script::default() };
+        let script = Script { id: &id, session: &session, cwd: &cwd, ..command };
         let receipt = deputy.receipt(&deputy.script(script).await?, None, false).await?;
         if (receipt.status, receipt.exit_code) != (Status::Completed, Some(0)) {
             return Err(
@@ -60,13 +60,13 @@ pub async fn set_up(deputy: &Deputy, worktree: &Worktree, command: Option<&str>,
     }
     let _lock = deputy.daemon.locks.take(Lock::Worktree(worktree.name.clone())).await;
     match Worktree::named(&deputy.daemon.home, &worktree.name).filter(|now| !now.is_ready()) {
-        Some(mut worktree) => off_thread(move || worktree.mark_ready()).await,
+        Some(mut worktree) => off_thread(move || worktree.mark_ready(&earlier_work)).await,
         None => Ok(()),
     }
 }
 
 /// The changes and the diff in the worktree that `cwd` is in, if it is in one of ours.
-pub async fn changes(daemon: &Daemon, cwd: &Path, with_diff: bool) -> Option<Result<(Changes, String)>> {
+pub async fn changes(daemon: &Daemon, cwd: &Path, with_diff: bool) -> Option<Result<(Changes, Diff)>> {
     let worktree = Worktree::containing(&daemon.home, cwd)?;
     Some(off_thread(move || worktree.changes(with_diff)).await)
 }

@@ -10,8 +10,9 @@ mod teardown;
 mod terminal;
 mod trial;
 mod typist;
+mod viewer;
 
 pub use link::{Gone, Link, spawn};
 pub use server::run;
-pub use teardown::{end_strays, strays};
+pub use teardown::{TERMINAL_VARIABLE, end_strays, strays};
 pub use trial::trial;

@@ -1,4 +1,4 @@
-//! What the daemon asks a holder. Every [`Request`] gets one [`Response`].
+//! What the daemon asks a holder. Every [`Request`] but a viewer's gets one [`Response`].
 //!
 //! Holders outlive upgrades of the binary, so this only grows: a new field has a
 //! default, and a new action is sent only to holders whose `version` has it.
@@ -17,7 +17,7 @@ use crate::screen::{Size, Snapshot};
 use crate::shell::note::{Note, Phase};
 use crate::shell::waiting::Waiting;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The first message of a holder's first connection. Answered by `Result<(), String>`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -75,6 +75,13 @@ pub enum Action {
     /// Answered with the variables that an agent was started with, which are kept nowhere else.
     Environment,
     CountProcesses,
+    /// Since version 2. Makes the connection a viewer's, or gives its new size. It then gets strings that draw the screen.
+    Attach {
+        window: Size,
+        can_type: bool,
+    },
+    /// A viewer's keys.
+    Type(Vec<u8>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,8 +162,28 @@ pub enum Refusal {
     /// The terminal is no longer as expected.
     Changed,
     Exited,
+    /// A person has the keyboard.
+    Attended,
     /// The tty is in line mode, and would silently cut a line this long; or an agent would get a prompt in pieces.
     LineTooLong,
+}
+
+/// The people at a terminal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct People {
+    pub viewers: usize,
+    pub can_type: bool,
+    pub is_typing: bool,
+    /// Whether one of them has left a line unfinished. For an agent: whether a draft on its screen is theirs.
+    pub has_draft: bool,
+    /// How often they have typed.
+    pub inputs: u64,
+}
+
+impl People {
+    fn is_nobody(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -176,6 +203,8 @@ pub struct Status {
     pub foreground: Option<Foreground>,
     /// What has been typed at a prompt and has not run, before the cursor and after it. It is never saved.
     pub draft: [String; 2],
+    #[serde(skip_serializing_if = "People::is_nobody")]
+    pub people: People,
     /// The requested operation's note if it has one, and the latest input's last.
     pub notes: Vec<Note>,
     /// The log offset up to which an input may have lost its note to later ones.

@@ -12,6 +12,7 @@ use rustix::process::Signal;
 use super::protocol::{Action, Expect, Refusal, Request, Response, Start};
 use super::teardown::{self, Teardown};
 use super::terminal::Terminal;
+use super::viewer::Viewer;
 use crate::crash;
 use crate::frame::{self, Inbox};
 use crate::home::Folder;
@@ -64,13 +65,14 @@ struct Client {
     parked: Option<Request>,
     /// When to answer it regardless.
     due: Option<Instant>,
+    viewer: Option<Viewer>,
 }
 
 impl Client {
     fn new(stream: UnixStream) -> io::Result<Self> {
         socket::require_same_user(&stream)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None, due: None })
+        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None, due: None, viewer: None })
     }
 
     /// A whole request counts even if its sender has since died.
@@ -98,6 +100,11 @@ impl Client {
         let environment = terminal.environment().filter(|_| matches!(request.action, Action::Environment)).cloned();
         let processes = matches!(request.action, Action::CountProcesses).then(|| process::descendants().len());
         self.outbox.extend(frame::encode(&Response { status, refusal, environment, processes }));
+    }
+
+    /// One that has yet to take its last picture gets no other.
+    fn picture_due(&self, terminal: &Terminal) -> Option<Instant> {
+        self.viewer.as_ref().filter(|_| self.outbox.is_empty())?.due(terminal)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -171,8 +178,23 @@ impl Holder {
                     self.answer_parked(Some(&survivors));
                 }
             }
+            self.seat_viewers()?;
             self.answer_parked(None);
         }
+    }
+
+    fn seat_viewers(&mut self) -> io::Result<()> {
+        if self.terminal.has_exited() {
+            self.clients.retain(|client| client.viewer.is_none());
+        }
+        if self.clients.iter().any(|client| client.viewer.is_some()) && !self.terminal.has_viewers() {
+            // The daemon takes an idle link that is still open as proof that the shell is where it was.
+            self.clients
+                .retain(|client| client.viewer.is_some() || client.parked.is_some() || !client.outbox.is_empty());
+        }
+        let viewers = || self.clients.iter().filter_map(|client| client.viewer.as_ref());
+        let windows: Vec<_> = viewers().filter(|viewer| viewer.can_type).map(|viewer| viewer.window).collect();
+        self.terminal.seat(viewers().count(), &windows)
     }
 
     /// Sleeps until there is work. Says whether there is output, a child's exit, a connection and a request.
@@ -188,7 +210,7 @@ impl Holder {
         let recheck = self.teardown.as_ref().map(|_| Instant::now() + teardown::RECHECK);
         let due = [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck]
             .into_iter()
-            .chain(self.clients.iter().map(|client| client.due))
+            .chain(self.clients.iter().map(|client| client.due.or(client.picture_due(&self.terminal))))
             .flatten()
             .min();
         let timeout = due.and_then(|due| due.saturating_duration_since(Instant::now()).try_into().ok());
@@ -238,6 +260,11 @@ impl Holder {
                     }
                 }
             }
+            Action::Attach { window, can_type } => {
+                client.viewer = Some(Viewer::new(window, can_type));
+                return Ok(());
+            }
+            Action::Type(keys) => return Ok(self.terminal.person_typed(keys)?),
             Action::Look => self.terminal.catch_up()?,
             action @ (Action::Watch { .. } | Action::Environment | Action::CountProcesses) => request.action = action,
             Action::Restart(restart) => {
@@ -272,7 +299,13 @@ impl Holder {
             if let Some(request) = client.parked.take_if(|request| is_due || ready(request, terminal)) {
                 client.answer(&request, terminal, None, survivors);
             }
-            client.flush().is_ok()
+            if client.picture_due(terminal).is_some_and(|due| due <= Instant::now()) {
+                client
+                    .outbox
+                    .extend(client.viewer.iter_mut().flat_map(|viewer| frame::encode(&viewer.redraw(terminal))));
+            }
+            // A viewer's end is noticed when it is read, which also gives the terminal its size back.
+            client.flush().is_ok() || client.viewer.is_some()
         });
     }
 

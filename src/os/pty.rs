@@ -65,6 +65,13 @@ impl Pty {
         Ok(Pid::from_child(&command.spawn()?))
     }
 
+    pub fn resize(&self, rows: u16, cols: u16) -> io::Result<()> {
+        Ok(termios::tcsetwinsize(
+            &self.master,
+            termios::Winsize { ws_row: rows, ws_col: cols, ws_xpixel: 0, ws_ypixel: 0 },
+        )?)
+    }
+
     /// Polling also pushes pending input through the line discipline, which wakes its reader.
     pub fn has_unread_input(&self) -> bool {
         rustix::event::poll(&mut [PollFd::new(&self.slave, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)

@@ -19,6 +19,7 @@ pub use template::Outcome;
 use template::Scope;
 
 const DEFAULT_CONCURRENCY: usize = 4;
+const VARIABLE_PREFIX: &str = "PTYARD_VAR_";
 const MAX_TASKS: usize = 100_000;
 const MAX_ID_CHARS: usize = 60;
 /// A command is one argument, which Linux limits to 128 KiB.
@@ -26,6 +27,12 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{[- ]*(vars|steps|item)[ .\[|}]").expect("the pattern is valid"));
+
+/// A variable that a command uses without a default of its own.
+static USED_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r"\${VARIABLE_PREFIX}([A-Za-z0-9_]+)|\$\{{{VARIABLE_PREFIX}([A-Za-z0-9_]+)\}}"))
+        .expect("the pattern is valid")
+});
 
 pub struct Plan {
     pub name: String,
@@ -73,8 +80,15 @@ impl Plan {
         if file.step.is_empty() {
             return Err(invalid("it has no [[step]]. Add one.".into()));
         }
-        if let Some(unused) = given.keys().find(|name| !file.vars.contains_key(*name) && !text.contains(name.as_str()))
-        {
+        if let Some((name, _)) = file.vars.iter().find(|(_, value)| value.is_array() || value.is_table()) {
+            return Err(invalid(format!(
+                "the variable {name:?} must be a text or a number. Write a list in for_each itself."
+            )));
+        }
+        let is_named = |name: &str| {
+            text.split(|character| !is_in_id(character)).any(|word| word.trim_start_matches(VARIABLE_PREFIX) == name)
+        };
+        if let Some(unused) = given.keys().find(|name| !file.vars.contains_key(*name) && !is_named(name)) {
             return Err(invalid(format!("it has no variable {unused:?}. Check the name, or declare it under [vars].")));
         }
         let vars = file.vars.into_iter().map(|(name, value)| (name, format::as_text(value))).chain(given).collect();
@@ -126,6 +140,15 @@ impl Plan {
         step: &Step,
         files: &mut impl FnMut(&Step, &str) -> anyhow::Result<Vec<String>>,
     ) -> Result<(), Flaw> {
+        for (key, command) in step.commands().filter(|(_, command)| command.contains(VARIABLE_PREFIX)) {
+            let mut used = USED_VARIABLE.captures_iter(command).map(|found| found.extract::<1>().1[0]);
+            if let Some(name) = used.find(|name| !self.vars.contains_key(*name)) {
+                return Err((
+                    key,
+                    format!("there is no variable {name:?}. Give it with --var, or a default under [vars]"),
+                ));
+            }
+        }
         let scope = |item| Scope { vars: &self.vars, item, steps: None };
         let items = match (&step.for_each, &step.for_each_file) {
             (Some(items), _) => Some(
@@ -137,8 +160,8 @@ impl Plan {
             ),
             (_, Some(pattern)) => {
                 let fill = |key, text: &str| scope(None).fill(text).map_err(|problem| (key, problem));
-                let cwd =
-                    step.cwd.as_deref().filter(|cwd| !cwd.contains("item")).map(|cwd| fill("cwd", cwd)).transpose()?;
+                // A folder that is named after the item is not where the items are.
+                let cwd = step.cwd.as_deref().and_then(|cwd| fill("cwd", cwd).ok());
                 let found = files(&Step { cwd, ..step.clone() }, &fill("for_each_file", pattern)?);
                 Some(found.map_err(|error| ("for_each_file", format!("{error:#}")))?)
             }
@@ -232,7 +255,7 @@ impl Plan {
 
     /// What a task's commands get in place of templates.
     pub fn variables(&self, task: &Task) -> BTreeMap<String, String> {
-        let vars = self.vars.iter().map(|(name, value)| (format!("PTYARD_VAR_{name}"), value.clone()));
+        let vars = self.vars.iter().map(|(name, value)| (format!("{VARIABLE_PREFIX}{name}"), value.clone()));
         vars.chain(task.item.clone().map(|item| ("PTYARD_ITEM".into(), item)))
             .chain(task.step.env.clone().unwrap_or_default())
             .collect()

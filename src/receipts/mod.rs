@@ -142,7 +142,7 @@ impl Store {
     }
 
     pub fn forget_run(&self, batch: &mut Batch, run: &Run) -> Result<()> {
-        for key in self.db.scan_prefix(Table::Steps.key(batch::step_key(&run.id, ""))).keys() {
+        for key in self.db.scan_prefix(Table::Steps.key(batch::step_key(&run.family, ""))).keys() {
             batch.changes.push((key?.to_vec(), None));
         }
         batch.set(Table::Runs, &run.id, None::<&Run>);

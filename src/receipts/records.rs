@@ -13,6 +13,7 @@ use crate::api::args::{Access, Arguments};
 use crate::api::{Error, Receipt, Status, StepReport};
 use crate::output::Excerpt;
 use crate::screen::Size;
+use crate::worktree::Diff;
 
 #[skip_serializing_none]
 #[derive(Clone, Serialize, Deserialize)]
@@ -42,6 +43,8 @@ pub struct Hold {
     pub refused_at: Timestamp,
     /// The session's last input then.
     pub after: String,
+    /// How often people had typed in it.
+    pub people_inputs: u64,
     /// Set once it has been confirmed.
     pub justification: Option<String>,
 }
@@ -227,6 +230,8 @@ pub struct Session {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
     pub id: String,
+    /// The same without the shard. Steps are stored under this, so one that moves to another shard does not run again.
+    pub family: String,
     /// The plan's path.
     pub plan: String,
     pub started_at: Timestamp,
@@ -255,5 +260,7 @@ pub struct StepRecord {
     pub is_tidy: bool,
     /// If the report has it reduced.
     pub whole_output: Option<String>,
-    pub diff: Option<String>,
+    pub diff: Option<Diff>,
+    /// When that was taken.
+    pub measured_at: Option<Timestamp>,
 }

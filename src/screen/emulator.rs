@@ -1,6 +1,7 @@
 //! vt100, fed whole tokens, with what it lacks or trips over rewritten on the way in.
 
 use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use unicode_width::UnicodeWidthChar;
@@ -15,7 +16,7 @@ const LINE_DRAWING: [char; 31] = [
     '┬', '│', '≤', '≥', 'π', '≠', '£', '·',
 ];
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Size {
     pub rows: NonZeroU16,
     pub cols: NonZeroU16,
@@ -23,6 +24,15 @@ pub struct Size {
 
 impl Size {
     pub const DEFAULT: Self = Self { rows: NonZeroU16::new(40).unwrap(), cols: NonZeroU16::new(120).unwrap() };
+    pub const COLS: RangeInclusive<u16> = 10..=1000;
+    pub const ROWS: RangeInclusive<u16> = 2..=500;
+
+    pub fn within_limits(self) -> Self {
+        let clamp = |length: NonZeroU16, limits: RangeInclusive<u16>| {
+            NonZeroU16::new(length.get().clamp(*limits.start(), *limits.end())).unwrap_or(length)
+        };
+        Self { rows: clamp(self.rows, Self::ROWS), cols: clamp(self.cols, Self::COLS) }
+    }
 }
 
 /// Modes that vt100 does not implement.

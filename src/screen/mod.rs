@@ -6,6 +6,7 @@
 mod backlog;
 pub mod emulator;
 pub mod keys;
+pub mod picture;
 mod queries;
 pub mod tokens;
 
@@ -102,6 +103,16 @@ impl Screen {
     fn grid(&mut self) -> &vt100::Screen {
         self.backlog.catch_up(&mut self.emulator);
         self.emulator.screen()
+    }
+
+    pub fn size(&self) -> Size {
+        let (rows, cols) = self.modes().size();
+        Size { rows, cols }
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.backlog.catch_up(&mut self.emulator);
+        self.emulator.parser.screen_mut().set_size(size.rows, size.cols);
     }
 
     /// Whether the program has said that it is half way through drawing.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::echo::Echo;
 use super::marks::{Dialect, Mark, MarkKind};
-use super::note::{End, Note, Oddity, Phase, Role};
+use super::note::{End, Note, Oddity, PERSON, Phase, Role};
 use super::waiting::Waiting;
 use crate::api::{Evidence, InputKind};
 
@@ -89,7 +89,8 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(operation: String, marked_shell: bool) -> Self {
-        let note = Note { operation, role: Role::Start, typed_at: 0, output_from: Some(0), end: None };
+        let note =
+            Note { operation, role: Role::Start, typed_at: 0, output_from: Some(0), end: None, is_touched: false };
         let entries = [Entry { note, depth: usize::from(marked_shell), asked: None }].into();
         Self { entries, awaits_first_shell: marked_shell, ..Self::default() }
     }
@@ -124,6 +125,13 @@ impl Ledger {
             entry.note.end = ending(entry);
             self.changes += u64::from(entry.note.end.is_some());
         }
+    }
+
+    /// Call this before noting a person's input. An agent's turn goes on after its note has ended.
+    pub fn touch(&mut self, is_agent: bool) {
+        // Else their keys would crowd out the notes of operations.
+        self.entries.pop_back_if(|last| last.note.operation.starts_with(PERSON));
+        self.entries.iter_mut().for_each(|entry| entry.note.is_touched |= is_agent || entry.note.end.is_none());
     }
 
     /// Notes an input before it is written.
@@ -165,6 +173,7 @@ impl Ledger {
             typed_at: at,
             output_from: (role != Role::Command && self.echo.is_none()).then_some(at),
             end: None,
+            is_touched: false,
         };
         self.entries.push_back(Entry { note, depth: self.shells.len(), asked: typed.asked });
         self.changes += 1;

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Evidence;
 
+/// What the name of a person's input starts with.
+pub const PERSON: &str = "\0person ";
+
 /// The state of the innermost shell that prints marks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
@@ -41,6 +44,9 @@ pub struct Note {
     /// Where its own output starts; unknown until its echo is over.
     pub output_from: Option<u64>,
     pub end: Option<End>,
+    /// Whether a person has typed while it was under way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_touched: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

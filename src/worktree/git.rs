@@ -39,21 +39,22 @@ impl Git {
 }
 
 pub trait Run {
+    fn bytes(&mut self, args: &[&str]) -> Result<Vec<u8>>;
+
     /// What it prints, without the last newline.
-    fn run(&mut self, args: &[&str]) -> Result<String>;
+    fn run(&mut self, args: &[&str]) -> Result<String> {
+        let printed = self.bytes(args)?;
+        Ok(String::from_utf8_lossy(printed.strip_suffix(b"\n").unwrap_or(&printed)).into())
+    }
 }
 
 impl Run for Command {
-    fn run(&mut self, args: &[&str]) -> Result<String> {
+    fn bytes(&mut self, args: &[&str]) -> Result<Vec<u8>> {
         let output = self.args(args).output().context("cannot run git")?;
-        ensure!(
-            output.status.success(),
-            "git {} says: {:.1000}",
-            args[0],
-            String::from_utf8_lossy(&output.stderr).trim()
-        );
-        let printed = String::from_utf8_lossy(&output.stdout);
-        Ok(printed.strip_suffix('\n').unwrap_or(&printed).into())
+        // With this flag, it says so by this code if it has passed something over.
+        let is_done = output.status.success() || (args.contains(&"--ignore-errors") && output.status.code() == Some(1));
+        ensure!(is_done, "git {} says: {:.1000}", args[0], String::from_utf8_lossy(&output.stderr).trim());
+        Ok(output.stdout)
     }
 }
 

@@ -8,10 +8,10 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::api::call::Caller;
@@ -64,8 +64,25 @@ enum Stage {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Contents {
     tree: String,
-    /// Files and folders that git ignores, which may be work all the same.
-    ignored: Vec<(String, Option<SystemTime>)>,
+    /// A hash of every file's name, size and time. Work can also be where git does not look, as in a submodule.
+    files: String,
+}
+
+/// What has changed, in full.
+#[skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+pub struct Diff {
+    /// For reading.
+    pub text: String,
+    /// For `git apply`, if the text lacks a binary file or has lost a byte that is not UTF-8.
+    #[serde(default, with = "serde_with::As::<Option<serde_with::base64::Base64>>")]
+    exact: Option<Vec<u8>>,
+}
+
+impl Diff {
+    pub fn patch(&self) -> &[u8] {
+        self.exact.as_deref().unwrap_or(self.text.as_bytes())
+    }
 }
 
 impl Source {
@@ -77,7 +94,7 @@ impl Source {
         let found = git.command(cwd).run(&query);
         let found = found.with_context(|| format!("{} is not in a git repository with a commit", cwd.display()))?;
         let [top, git_folder, prefix, commit] = found.split('\n').collect::<Vec<_>>()[..] else {
-            anyhow::bail!("git 2.31 or later is needed")
+            anyhow::bail!("git 2.34 or later is needed")
         };
         let mut copies = Vec::new();
         for pattern in copy {
@@ -205,7 +222,7 @@ impl Worktree {
         if !source.copies.is_empty() {
             let mut copy = Command::new("cp");
             let copied = copy
-                .args(["-a", "--parents", "--"])
+                .args(["-RpH", "--parents", "--"])
                 .args(&source.copies)
                 .arg(&self.path)
                 .current_dir(&source.top)
@@ -217,10 +234,22 @@ impl Worktree {
         self.reach(Stage::CheckedOut)
     }
 
-    /// Takes what is in it now as the start from which changes count.
-    pub fn mark_ready(&mut self) -> Result<()> {
+    /// Takes what is in it now as the start from which changes count, and then puts `earlier_work` back.
+    pub fn mark_ready(&mut self, earlier_work: &Diff) -> Result<()> {
         let contents = self.contents()?;
+        // Or `git gc` could take the tree.
+        self.in_worktree().run(&["update-ref", &self.start_reference(), &contents.tree])?;
+        if !earlier_work.patch().is_empty() {
+            let patch = self.git_folder.join("ptyard.patch");
+            fs::write(&patch, earlier_work.patch())?;
+            let applied = self.in_worktree().run(&["apply", "--whitespace=nowarn", &patch.to_string_lossy()]);
+            applied.context("the changes of earlier steps do not apply to this commit")?;
+        }
         self.reach(Stage::Ready(contents))
+    }
+
+    fn start_reference(&self) -> String {
+        format!("refs/ptyard/{}", self.name)
     }
 
     fn reference(&self) -> String {
@@ -233,50 +262,51 @@ impl Worktree {
         // git replaces an index and never writes into it. A copy would have a later time, and hide quick edits.
         fs::hard_link(self.git_folder.join("index"), &index).context("cannot read the worktree's index")?;
         let git = |args: &[&str]| self.in_worktree().env("GIT_INDEX_FILE", &index).run(args);
-        let tree = git(&["add", "--all"]).and_then(|_| git(&["write-tree"]));
+        let tree = git(&["add", "--all", "--sparse", "--ignore-errors"]).and_then(|_| git(&["write-tree"]));
         fs::remove_file(&index)?;
         tree
     }
 
     fn contents(&self) -> Result<Contents> {
-        let listed = self.in_worktree().run(&[
-            "ls-files",
-            "-z",
-            "--others",
-            "--ignored",
-            "--exclude-standard",
-            "--directory",
-        ])?;
-        let dated =
-            |name: &str| (name.into(), self.path.join(name).symlink_metadata().and_then(|file| file.modified()).ok());
-        Ok(Contents { tree: self.tree()?, ignored: listed.split_terminator('\0').map(dated).collect() })
+        let mut files = blake3::Hasher::new();
+        for entry in walkdir::WalkDir::new(&self.path).sort_by_file_name() {
+            let (file, path) = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())))?;
+            if !file.is_dir() {
+                writeln!(files, "{path:?} {} {:?}", file.len(), file.modified()?)?;
+            }
+        }
+        Ok(Contents { tree: self.tree()?, files: files.finalize().to_string() })
     }
 
     /// What has changed since it was set up, committed or not, and if asked for the diff.
-    pub fn changes(&self, with_diff: bool) -> Result<(Changes, String)> {
+    pub fn changes(&self, with_diff: bool) -> Result<(Changes, Diff)> {
         let start = if let Stage::Ready(start) = &self.stage { &start.tree } else { &self.source.commit };
         let tree = self.tree()?;
         let compare = |form: &str| match tree == *start {
-            true => Ok(String::new()),
-            false => self.in_worktree().run(&["diff-tree", "-r", "-z", form, start, &tree]),
+            true => Ok(Vec::new()),
+            false => self.in_worktree().bytes(&["diff-tree", "-r", "-z", form, start, &tree]),
         };
         let file = |record: &str| {
             let [added, removed, path] = record.splitn(3, '\t').collect::<Vec<_>>()[..] else { return None };
             Some(ChangedFile { path: path.into(), added: added.parse().ok(), removed: removed.parse().ok() })
         };
-        let mut files: Vec<_> = compare("--numstat")?.split('\0').filter_map(file).collect();
+        let mut files: Vec<_> = String::from_utf8_lossy(&compare("--numstat")?).split('\0').filter_map(file).collect();
         let omitted_files = Some(files.drain(files.len().min(MAX_LISTED_FILES)..).count()).filter(|count| *count > 0);
         let changes =
             Changes { branch: self.branch.clone(), path: self.path.display().to_string(), files, omitted_files };
-        let diff = if with_diff { compare("--patch")? } else { String::new() };
-        Ok((changes, if diff.is_empty() { diff } else { diff + "\n" }))
+        if !with_diff {
+            return Ok((changes, Diff::default()));
+        }
+        let (text, exact) = (String::from_utf8_lossy(&compare("--patch")?).into_owned(), compare("--binary")?);
+        Ok((changes, Diff { exact: Some(exact).filter(|exact| exact != text.as_bytes()), text }))
     }
 
     fn is_untouched(&self) -> Result<bool> {
         let Stage::Ready(start) = &self.stage else { return Ok(true) };
-        let heads = self.in_worktree().run(&["rev-parse", "HEAD", &self.reference()])?;
-        let is_unstaged = self.in_worktree().run(&["diff-index", "--cached", "--quiet", "HEAD"]).is_ok();
-        Ok(heads.lines().all(|head| head == self.source.commit) && is_unstaged && self.contents()? == *start)
+        let git = |args: &[&str]| self.in_worktree().run(args);
+        let heads = [git(&["rev-parse", "HEAD", &self.reference()])?, git(&["rev-list", "--walk-reflogs", "HEAD"])?];
+        let has_moved = heads.iter().flat_map(|heads| heads.lines()).any(|head| head != self.source.commit);
+        Ok(!has_moved && git(&["diff-index", "--cached", "--quiet", "HEAD"]).is_ok() && self.contents()? == *start)
     }
 
     /// Removes it with its branch, if it is untouched or this is `forced`. Returns whether it is gone.
@@ -300,7 +330,9 @@ impl Worktree {
                 "--force",
                 &self.path.to_string_lossy(),
             ]);
-            self.in_repository(&lock)?.run(&["update-ref", "-d", &self.reference()])?;
+            for reference in [self.reference(), self.start_reference()] {
+                self.in_repository(&lock)?.run(&["update-ref", "-d", &reference])?;
+            }
         }
         self.reach(Stage::Absent).map(|()| true)
     }

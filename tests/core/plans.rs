@@ -75,6 +75,7 @@ fn a_failed_step_runs_again_only_when_asked_or_edited() {
     assert_eq!(statuses(&run(&yard, &[])), "passed: passed passed passed failed");
     assert_eq!(runs(&yard), "a b b d b b b c");
 
+    assert_error(&run(&yard, &["--retry", "d"]), "invalid_argument", "build on");
     plan("echo changed");
     assert_error(&run(&yard, &[]), "conflict", "line 7");
     yard.write("plan.toml", &step("a", ":", ""));
@@ -152,7 +153,7 @@ fn a_signal_stops_the_run_and_is_recorded() {
             "plan.toml",
             &format!(
                 "concurrency = 1\n{}{}",
-                step("a", "echo so far; echo > started; sleep 1000", ""),
+                step("a", "echo so far; echo > started; sleep 1000", "may_fail = true"),
                 step("b", ":", "")
             ),
         );
@@ -164,6 +165,20 @@ fn a_signal_stops_the_run_and_is_recorded() {
         assert_has!(yard.json(&["runs", "r"])["steps"][0], {"reason": "stopped"});
         assert!(text(&report["steps"][0]["output"]).starts_with("so far") && yard.programs().is_empty());
     }
+}
+
+#[test]
+fn stopping_a_paused_run_keeps_what_had_ended_and_starts_nothing() {
+    let yard = Yard::new();
+    let (started, gate) = (yard.gate("started"), yard.gate("gate"));
+    yard.write("plan.toml", &[step("a", "echo > started; read < gate", ""), step("b", ":", "needs = ['a']")].concat());
+    let mut runner = start(&yard);
+    started.reached();
+    runner.kill().and_then(|()| runner.wait()).unwrap();
+    yard.kill_daemon();
+    gate.open();
+    assert_has!(yard.connect().result("r/a/run-1"), {"exit_code": 0});
+    assert_eq!(statuses(&run(&yard, &["--stop"])), "failed: passed skipped");
 }
 
 #[test]
@@ -215,6 +230,9 @@ fn one_slot_is_one_run_and_shards_share_the_steps_out() {
             .collect::<Vec<_>>()
     };
     assert_eq!([ids("1/2"), ids("2/2")], [vec!["a", "b", "c.2"], vec!["c.1"]]);
+    yard.write("plan.toml", &yard.read("plan.toml").replacen("[[step]]", &(step("first", ":", "") + "[[step]]"), 1));
+    assert_eq!([ids("1/2"), ids("2/2")], [vec!["first", "c.1"], vec!["a", "b", "c.2"]]);
+    assert_eq!(yard.count_lines("runs"), 13);
     assert_error(&run(&yard, &["--shard", "0/2"]), "invalid_argument", "1 to N");
 }
 
@@ -265,7 +283,9 @@ fn a_mistake_is_named_with_its_line_before_anything_runs() {
         ("run = 'x'\ntimeout = 'soon'".into(), "invalid_argument", "such as \"90s\""),
         ("run = 'echo {{ steps.a.output }}'".into(), "invalid_argument", "line 7 (run): nothing is spliced"),
         ("run = 'x'\nworktree = 'a'".into(), "invalid_argument", "line 8 (worktree)"),
-        ("run = 'x'\nfor_each_file = '*.none'".into(), "invalid_argument", "0 items"),
+        ("run = 'x'\nfor_each_file = '*.none'".into(), "invalid_argument", "before any step runs"),
+        ("run = 'echo $PTYARD_VAR_bug'".into(), "invalid_argument", "no variable \"bug\""),
+        ("run = 'x'\nnetwork = false".into(), "invalid_argument", "line 8 (network)"),
         ("prompt = 'x'".into(), "invalid_argument", "needs a launcher"),
         (agent("{{ steps.a.output }}"), "invalid_argument", "the steps that this one needs"),
         (agent("{{ steps.a.diff }}") + "\nneeds = ['a']", "invalid_argument", "steps.a.output"),

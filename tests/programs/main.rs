@@ -1,5 +1,6 @@
 //! Tests on real shells, REPLs, servers and full-screen programs. Run them with `scripts/test`.
 
+mod attach;
 mod logs;
 mod nested;
 mod remote;

@@ -68,18 +68,21 @@ fn many_at_once_leave_only_those_that_have_work() {
     let yard = repository();
     let commit = "git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m empty";
     let mut items =
-        vec!["echo more >> app/kept", "touch new", "mkdir out; touch out/ignored", commit, "echo changed > copied.env"];
-    items.extend([":"; 25]);
+        vec!["echo more >> app/kept", "touch new", "touch out/old/ignored", commit, "echo changed > copied.env"];
+    let detached = format!("git checkout -q --detach; {commit}; git checkout -q -");
+    items.extend([&detached, "echo more >> out/old/file", "git init -q inner; touch inner/file"]);
+    items.extend([":"; 22]);
+    yard.write("out/old/file", "");
     yard.write("copied.env", "");
-    let step = "id = 'a'\nworktree = true\nworktree_copy = ['copied.env']\nrun = 'eval \"$PTYARD_ITEM\"'";
+    let step = "id = 'a'\nworktree = true\nworktree_copy = ['copied.env', 'out']\nrun = 'eval \"$PTYARD_ITEM\"'";
     let report = run(&yard, &format!("concurrency = 30\n[[step]]\n{step}\nfor_each = {items:?}"));
     assert_has!(report, {"status": "passed"});
     let is_kept = |step: &Value| std::path::Path::new(text(&step["changes"]["path"])).exists();
     assert_eq!(
         report["steps"].as_array().unwrap().iter().map(is_kept).collect::<Vec<_>>(),
-        [vec![true; 5], vec![false; 25]].concat()
+        [vec![true; 8], vec![false; 22]].concat()
     );
-    assert_eq!((yard.git("branch --list ptyard/*").lines().count(), yard.git("worktree list").lines().count()), (5, 6));
+    assert_eq!((yard.git("branch --list ptyard/*").lines().count(), yard.git("worktree list").lines().count()), (8, 9));
 }
 
 #[test]
@@ -104,4 +107,35 @@ fn a_worktree_that_was_cleaned_up_is_made_again_for_a_retry() {
         statuses(&yard.json(&["run", "plan.toml", "--run-id", text(&first["run_id"]), "--retry", "b"])),
         "failed: passed passed failed"
     );
+}
+
+#[test]
+fn a_worktree_that_has_been_lost_gets_its_steps_changes_back_exactly() {
+    let yard = repository();
+    let ready = yard.project.join("ready");
+    let plan = format!(
+        r#"
+        vars.bytes = 'caf\351\n'
+        [[step]]
+        id = "fix"
+        worktree = true
+        worktree_setup = 'echo "$PTYARD_VAR_bytes" > made'
+        run = 'printf "$(cat made)" > app/kept; printf "\0\1" > binary'
+        [[step]]
+        id = "ship"
+        needs = ["fix"]
+        worktree = "fix"
+        run = 'test -e {} && git apply --check -R "$PTYARD_OUTPUTS/fix.diff" && cat app/kept binary | od -An -tx1'
+        "#,
+        ready.display()
+    );
+    let first = run(&yard, &plan);
+    yard.git("gc -q --prune=now");
+    assert_eq!(yard.json(&["worktrees"])["worktrees"][0], first["steps"][0]["changes"]);
+    assert!(
+        yard.cli(&["worktrees", "remove", text(&first["steps"][0]["changes"]["path"]), "--force"]).status.success()
+    );
+    yard.write("ready", "");
+    let second = yard.json(&["run", "plan.toml", "--run-id", text(&first["run_id"]), "--retry", "*"]);
+    assert_has!(second["steps"][1], {"status": "passed", "output": " 63 61 66 e9 0a 00 01"});
 }

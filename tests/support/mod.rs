@@ -5,6 +5,7 @@
 
 pub mod mcp;
 pub mod model;
+pub mod tmux;
 pub mod vendors;
 mod wire;
 mod yard;

@@ -44,6 +44,8 @@ pub struct Request {
 #[derive(Default)]
 struct State {
     scripts: HashMap<String, Script>,
+    /// Each replaces a script once that has been used.
+    next_scripts: HashMap<String, Script>,
     held: HashSet<String>,
     unlisted: HashSet<String>,
     requests: Vec<Request>,
@@ -88,6 +90,10 @@ impl Model {
 
     pub fn script(&self, prompt: &str, script: Script) {
         self.change(|state| drop(state.scripts.insert(prompt.into(), script)));
+    }
+
+    pub fn script_after_next(&self, prompt: &str, script: Script) {
+        self.change(|state| drop(state.next_scripts.insert(prompt.into(), script)));
     }
 
     /// Keeps the turn for `prompt` running until it is released.
@@ -163,11 +169,13 @@ impl Model {
             state.requests.push(request);
             state.requests.iter_mut().nth_back(KEPT_BODIES).map(|old| old.body.take());
         });
-        let state = self.wait(|state| !state.held.contains(&prompt)).ok_or(io::ErrorKind::TimedOut)?;
+        let mut state = self.wait(|state| !state.held.contains(&prompt)).ok_or(io::ErrorKind::TimedOut)?;
         let steps = match state.scripts.get(&prompt).cloned() {
             Some(Script::Steps(steps)) => steps,
             script => Vec::from_iter(script),
         };
+        let next = state.next_scripts.remove_entry(&prompt);
+        state.scripts.extend(next);
         let unscripted = |last_result: Option<String>| Script::Say(last_result.unwrap_or_else(|| answer_to(&prompt)));
         Ok(steps.into_iter().nth(results.len()).unwrap_or_else(|| unscripted(results.pop())))
     }

@@ -1,6 +1,7 @@
 //! Tests on the real vendor CLIs, against the mock model. Run them with `scripts/test`.
 
 mod as_clients;
+mod attach;
 mod codex;
 mod conformance;
 mod plans;

@@ -41,6 +41,7 @@ pub fn with_flags(command: Command, kind: Kind) -> Command {
             .and_then(|(number, count)| number.parse::<usize>().ok().zip(count.parse::<usize>().ok()));
         numbers.ok_or("expected K/N, such as 1/3")
     };
+    let command = command.mut_arg("stop", |stop| stop.help("End the run's steps that are under way"));
     command.mut_arg("vars", |vars| vars.long("var").help("Set one of the plan's variables")).args([
         Arg::new("accept")
             .long("accept")
@@ -78,6 +79,9 @@ pub async fn run(client: &Client, tool: &Tool, matches: &ArgMatches, report: Rep
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
     }
     let reply = match tool.kind {
+        Kind::Runs if arguments.is_empty() && files.clone().next().is_some() => {
+            return Err(Code::InvalidArgument.error("A report is of one run. Give its id; `ptyard runs` lists them."));
+        }
         Kind::Runs => client.call(tool.name, arguments).await?,
         _ => run_plan(client, tool, plan_arguments(arguments, matches), report).await?,
     };
@@ -96,7 +100,7 @@ fn plan_arguments(mut arguments: Arguments, matches: &ArgMatches) -> Arguments {
     let id = given.or_else(slot).unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string()[20..].into());
     let shard = matches.get_one::<(usize, usize)>("shard");
     let accept: Vec<_> = matches.get_many::<String>("accept").into_iter().flatten().collect();
-    let id = shard.map_or(id.clone(), |(number, count)| format!("{id}:{number}/{count}"));
+
     let more = [
         ("run_id", json!(id)),
         ("shard", json!(shard)),

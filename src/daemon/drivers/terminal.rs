@@ -135,6 +135,7 @@ async fn write(job: &Job, link: &mut Link, write: Write) -> Result<api::Result<S
         Ok((status, None)) => Ok(Ok(status)),
         Err(gone) => Ok(Err(gone)),
         Ok((status, Some(Refusal::Exited))) => Err(sessions::exited(&job.session()?.name, Some(&status))),
+        Ok((status, Some(Refusal::Attended))) => Err(sessions::attended(status.people)),
         Ok((_, Some(Refusal::Changed))) => {
             Err(Code::Busy.error("The terminal changed just before typing, so nothing was typed. Look with pty_read, then repeat the call."))
         }
@@ -228,7 +229,7 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
             Ending::of(Receipt { status: Status::Completed, exit_code: end.exit_code, ..Receipt::default() }, None)
         }
     };
-    ending.receipt.evidence = end.evidence;
+    (ending.receipt.evidence, ending.receipt.touched) = (end.evidence, note.is_touched.then_some(true));
     if let (Some(screen), None) = (&status.screen, end.exit_code) {
         ending.output = Some(Output::Text(screen.trimmed()));
         return Ok(ending);

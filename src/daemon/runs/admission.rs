@@ -17,7 +17,7 @@ use crate::daemon::context::Context;
 use crate::daemon::deputy::Deputy;
 use crate::daemon::tools::launch;
 use crate::daemon::{locked, screening, worktrees};
-use crate::environment::WorkingFolder;
+use crate::environment::{self, WorkingFolder};
 use crate::guard::{self, Place, Reader};
 use crate::os::file;
 use crate::plan::{Plan, Task, graph};
@@ -50,9 +50,15 @@ impl Candidate {
         // The steps themselves may add files, which must not change what the run is.
         let mut files: BTreeMap<_, _> = earlier.as_ref().map(|run| run.files.clone()).unwrap_or_default();
         let plan = Plan::read(&request.path, text, request.vars.clone(), |step, pattern| {
-            let (cwd, key) =
-                (WorkingFolder::resolve(caller, step.cwd.as_deref()).path, format!("{} {pattern}", step.id));
+            let (cwd, key) = (
+                WorkingFolder::resolve(caller, step.cwd.as_deref()).path,
+                json!([step.id, step.cwd, pattern]).to_string(),
+            );
             let found = files.get(&key).cloned().map_or_else(|| file::matching(cwd.as_ref(), pattern), Ok)?;
+            anyhow::ensure!(
+                !found.is_empty(),
+                "nothing in {cwd} matches {pattern:?}. A glob is expanded before any step runs"
+            );
             Ok(files.entry(key).or_insert(found).clone())
         })?;
         let (number, count) = request.shard.unwrap_or((1, 1));
@@ -78,24 +84,28 @@ impl Candidate {
         let own = plan.tasks.iter().zip(&admitted).filter(|(_, admitted)| admitted.is_some());
         let steps = own.map(|(task, _)| task.id.clone()).collect();
         let started_at = earlier.map_or_else(Timestamp::now, |run| run.started_at);
-        let run = Run { id: id.into(), plan: path, started_at, finished_at: None, steps, files };
+        let run = Run {
+            id: id.into(),
+            family: request.run_id.as_ref().unwrap_or(&cx.call.fallback_id).clone(),
+            plan: path,
+            started_at,
+            finished_at: None,
+            steps,
+            files,
+        };
         Ok(Self { run, fingerprint, plan, admitted, records })
     }
 
     /// Takes over what the run has done so far, and the caller's decisions on that.
     pub fn reconcile(&mut self, cx: &Context, request: &args::Plan) -> Result<()> {
-        let (store, run, call) = (&cx.daemon.store, &self.run.id, &cx.call.fallback_id);
-        let known: HashSet<&str> = self.plan.tasks.iter().flat_map(|task| [task.id.as_str(), &task.step.id]).collect();
-        if let Some(unknown) =
-            request.retry.iter().chain(&request.accept).find(|id| *id != ALL_FAILED && !known.contains(id.as_str()))
-        {
-            return Err(Code::InvalidArgument.error(format!(
-                "The plan has no step {unknown:?}. Name one, or \"{ALL_FAILED}\" for all that failed."
-            )));
-        }
+        let (store, run, call, plan) = (&cx.daemon.store, &self.run.family, &cx.call.fallback_id, &self.plan);
+        let known: HashSet<&str> = plan.tasks.iter().map(|task| task.id.as_str()).collect();
         let advice = "Undo the change, or use a new run id";
-        for id in
-            store.run(run)?.into_iter().flat_map(|earlier| earlier.steps).filter(|id| !known.contains(id.as_str()))
+        for id in store
+            .run(&self.run.id)?
+            .into_iter()
+            .flat_map(|earlier| earlier.steps)
+            .filter(|id| !known.contains(id.as_str()))
         {
             let status = store.step(run, &id)?.unwrap_or_default().report.status;
             if status.has_started() && status != StepStatus::Failed {
@@ -103,32 +113,48 @@ impl Candidate {
                     .error(format!("Step {id} has started in run {run:?}, and is no longer in the plan. {advice}.")));
             }
         }
-        for (task, record) in self.plan.tasks.iter().zip(&mut self.records) {
-            let Some(mut stored) = store.step(run, &task.id)? else { continue };
+        let stored = plan.tasks.iter().map(|task| store.step(run, &task.id)).collect::<anyhow::Result<Vec<_>>>()?;
+        // A step that may fail has been built on as it was.
+        let started = plan
+            .tasks
+            .iter()
+            .zip(&stored)
+            .filter(|(_, stored)| stored.as_ref().is_some_and(|stored| stored.report.status.has_started()));
+        let built_on: HashSet<usize> = started.flat_map(|(task, _)| plan.needs[task.group].iter().copied()).collect();
+        let mut unheeded: Vec<&String> =
+            request.retry.iter().chain(&request.accept).filter(|id| *id != ALL_FAILED && !request.stop).collect();
+        for ((task, record), stored) in plan.tasks.iter().zip(&mut self.records).zip(stored) {
+            let Some(mut stored) = stored else { continue };
             let (status, is_changed) = (stored.report.status, stored.fingerprint != record.fingerprint);
-            if is_changed && status.has_started() && status != StepStatus::Failed {
+            let is_open = matches!(status, StepStatus::Failed | StepStatus::Unknown) && !built_on.contains(&task.group);
+            if is_changed && status.has_started() && !(is_open && status == StepStatus::Failed) {
                 let problem = format!(
                     "step {} has started in run {run:?}, and it, a variable or the folder has changed since. {advice}",
                     task.id
                 );
-                return Err(self.plan.error(task.group, "id", Code::Conflict, &problem));
+                return Err(plan.error(task.group, "id", Code::Conflict, &problem));
             }
+            let is_its_name = |id: &String| *id == task.id || *id == task.step.id;
             let names = |ids: &[String]| {
-                ids.iter().any(|id| {
-                    *id == task.id || *id == task.step.id || (id == ALL_FAILED && status == StepStatus::Failed)
-                })
+                ids.iter().any(|id| is_its_name(id) || (id == ALL_FAILED && status == StepStatus::Failed))
             };
+            unheeded.retain(|id| !(is_its_name(id) && (is_open || stored.call == *call)));
             // A call that is repeated because the daemon died must not retry what it has itself seen fail.
-            let is_open = is_over(status) && status != StepStatus::Passed && stored.call != *call && !request.stop;
+            let is_open = is_open && stored.call != *call && !request.stop;
             if is_open && names(&request.accept) {
                 (stored.report.status, stored.report.reason, stored.report.message) =
                     (StepStatus::Passed, Some("accepted".into()), None);
-                stored.fingerprint.clone_from(&record.fingerprint);
+                (stored.fingerprint, stored.call) = (record.fingerprint.clone(), call.clone());
             } else if !status.has_started() || (is_open && stored.is_tidy && (is_changed || names(&request.retry))) {
                 record.retries = stored.retries + u32::from(status.has_started());
                 continue;
             }
             *record = stored;
+        }
+        if let Some(id) = unheeded.first() {
+            return Err(Code::InvalidArgument.error(format!(
+                "Run {run:?} has no failed or unknown step {id:?} that later ones have yet to build on. Name one, or \"{ALL_FAILED}\" for all that failed."
+            )));
         }
         self.records
             .iter_mut()
@@ -179,6 +205,14 @@ impl Candidate {
             if record.report.status.has_started() {
                 continue;
             }
+            environment::add_requested(&mut Default::default(), &plan.variables(task))
+                .map_err(|error| at("env", error))?;
+            if step.network == Some(false) && !step.sandbox.unwrap_or(cx.config.clone()?.sandbox.enabled) {
+                return Err(at(
+                    "network",
+                    Code::InvalidArgument.error("only a sandbox can turn it off. Set sandbox = true"),
+                ));
+            }
             // An earlier step may make the folder.
             let missing = WorkingFolder::resolve(caller, Some(&admitted.cwd)).problem;
             let (cwd, is_first) =
@@ -206,7 +240,7 @@ impl Candidate {
                 );
             }
         }
-        crate::environment::preflight_verdict(failures.into_iter().take(20).map(|error| error.message).collect())
+        environment::preflight_verdict(failures.into_iter().take(20).map(|error| error.message).collect())
     }
 
     pub fn reports(self) -> Vec<StepReport> {
@@ -223,7 +257,7 @@ impl Candidate {
         let mut batch = Batch::default();
         batch.put_run(&run);
         for (record, _) in records.iter().zip(&admitted).filter(|(_, admitted)| admitted.is_some()) {
-            batch.put_step(&run.id, &record.report.id, Some(record));
+            batch.put_step(&run.family, &record.report.id, Some(record));
         }
         cx.daemon.check_store(|store| store.apply(batch))?;
         let (events, stop) = (watch::Sender::new(Vec::new()), watch::Sender::new(is_stopped));

@@ -17,12 +17,12 @@ use anyhow::Result;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::deputy::Deputy;
+use super::deputy::{Deputy, Script};
 use super::{locked, worktrees};
 use crate::api::{StepReport, StepStatus, word};
 use crate::plan::{Outcome, Plan, graph};
 use crate::receipts::{Batch, Run, StepRecord};
-use crate::worktree::Worktree;
+use crate::worktree::{Diff, Worktree};
 
 /// A run that this daemon is working on.
 #[derive(Clone)]
@@ -116,7 +116,7 @@ impl Runner {
             let group = tasks[task].group;
             unfinished[group] -= 1;
             if unfinished[group] == 0 && groups[group].is_fanned_out && !dependants[group].is_empty() {
-                self.write_output(&groups[group].id, true, &self.plan.outcome(group, |task| self.outcome(task)))?;
+                self.write_output(&groups[group].id, true, &self.plan.outcome(group, |task| self.outcome(task)), None)?;
             }
             for dependant in dependants[group].iter().copied() {
                 if !report.is_good_enough() {
@@ -130,13 +130,13 @@ impl Runner {
     }
 
     fn record(&self, task: usize) -> Result<StepRecord> {
-        Ok(self.deputy.daemon.store.step(&self.run.id, &self.plan.tasks[task].id)?.unwrap_or_default())
+        Ok(self.deputy.daemon.store.step(&self.run.family, &self.plan.tasks[task].id)?.unwrap_or_default())
     }
 
     /// The change is on disk no later than the next intent, which is all that could depend on it.
     fn save(&self, record: &StepRecord) -> Result<()> {
         let mut batch = Batch::default();
-        batch.put_step(&self.run.id, &record.report.id, Some(record));
+        batch.put_step(&self.run.family, &record.report.id, Some(record));
         self.deputy.daemon.check_store(|store| store.apply(batch))
     }
 
@@ -153,10 +153,23 @@ impl Runner {
         Outcome {
             status: word(&report.status),
             output,
-            diff: text(diff),
+            diff: text(diff.map(|diff| diff.text)),
             branch: text(branch),
             path: text(path),
             ..Outcome::default()
+        }
+    }
+
+    /// One of a task's commands, but for where and under which id it runs.
+    fn command<'a>(&'a self, task: usize, text: &'a str) -> Script<'a> {
+        let (step, mut env) = (&self.plan.tasks[task].step, self.plan.variables(&self.plan.tasks[task]));
+        env.insert("PTYARD_OUTPUTS".into(), self.outputs().display().to_string());
+        let intent = self.admitted[task].as_ref().and_then(|admitted| admitted.intent.as_deref());
+        Script {
+            text,
+            intent,
+            more: serde_json::json!({"env": env, "sandbox": step.sandbox, "network": step.network}),
+            ..Script::default()
         }
     }
 
@@ -166,20 +179,28 @@ impl Runner {
     }
 
     /// Replaced in one step, because a command that an earlier runner started may be reading it.
-    fn write_output(&self, id: &str, is_lines: bool, outcome: &Outcome) -> std::io::Result<()> {
+    fn write_output(&self, id: &str, is_lines: bool, outcome: &Outcome, diff: Option<&Diff>) -> std::io::Result<()> {
         let draft = self.outputs().join(format!(".{id}"));
-        let write = |name: &str, text: &str| {
-            std::fs::write(&draft, text).and_then(|()| std::fs::rename(&draft, self.outputs().join(name)))
+        let write = |name: &str, bytes: &[u8]| {
+            std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(&draft, self.outputs().join(name)))
         };
-        outcome.diff.iter().try_for_each(|diff| write(&format!("{id}.diff"), diff))?;
+        diff.map(Diff::patch)
+            .or(outcome.diff.as_deref().map(str::as_bytes))
+            .iter()
+            .try_for_each(|patch| write(&format!("{id}.diff"), patch))?;
         // A command's receipt lacks its last newline, without which `read` and `wc` miss the last line.
-        write(id, &[outcome.output.as_str(), if is_lines && !outcome.output.is_empty() { "\n" } else { "" }].concat())
+        write(
+            id,
+            [outcome.output.as_str(), if is_lines && !outcome.output.is_empty() { "\n" } else { "" }]
+                .concat()
+                .as_bytes(),
+        )
     }
 
     /// What the ids of a task's operations start with.
     fn id_prefix(&self, task: usize, record: &StepRecord) -> String {
         let retry = if record.retries > 0 { format!("retry-{}-", record.retries) } else { String::new() };
-        format!("{}/{}/{retry}", self.run.id, self.plan.tasks[task].id)
+        format!("{}/{}/{retry}", self.run.family, self.plan.tasks[task].id)
     }
 
     /// The name of a task's session and worktree.

@@ -7,7 +7,7 @@ use crate::daemon::{Daemon, locked};
 use crate::receipts::Run;
 
 pub fn of(daemon: &Daemon, run: Run) -> Result<RunReport> {
-    let step = |id: &String| anyhow::Ok(daemon.store.step(&run.id, id)?.unwrap_or_default().report);
+    let step = |id: &String| anyhow::Ok(daemon.store.step(&run.family, id)?.unwrap_or_default().report);
     let steps: Vec<StepReport> = run.steps.iter().map(step).collect::<Result<_>>()?;
     let has = |status| steps.iter().any(|step| step.status == status);
     let (status, hint) = match (locked(&daemon.runs).contains_key(&run.id), run.finished_at) {
@@ -30,7 +30,9 @@ pub fn of(daemon: &Daemon, run: Run) -> Result<RunReport> {
         _ if steps.iter().all(StepReport::is_good_enough) => (RunStatus::Passed, None),
         _ => (
             RunStatus::Failed,
-            Some("To go on, run the plan again with this run_id, and retry \"*\" or edit the steps that failed."),
+            Some(
+                "To go on, mend the cause and run the plan again with this run_id and retry \"*\" to run the steps that failed anew.",
+            ),
         ),
     };
     Ok(RunReport {

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::{Runner, is_over};
 use crate::api::{Code, Error, Receipt, Shown, Status, StepReport, StepStatus, word};
 use crate::daemon::deputy::{Deputy, Script};
-use crate::daemon::job::Handle;
+use crate::daemon::job::{DRIVER_LAG, Handle};
 use crate::daemon::worktrees;
 use crate::plan::Task;
 use crate::receipts::StepRecord;
@@ -68,7 +67,8 @@ pub async fn run(runner: &Runner, index: usize, blocker: Option<String>) -> anyh
     let (task, cwd) =
         (&runner.plan.tasks[index], runner.admitted[index].as_ref().expect("it is scheduled").cwd.clone());
     let (record, name) = (runner.record(index)?, runner.name_of(index)?);
-    let mut step = Step { runner, deputy: runner.deputy.colleague(), index, task, record, name, cwd };
+    let mut step =
+        Step { runner, deputy: runner.deputy.colleague(runner.stop.clone()), index, task, record, name, cwd };
     let status = step.record.report.status;
     if let Some(why) =
         blocker.or((*runner.stop.borrow()).then(|| "The run was stopped.".into())).filter(|_| !status.has_started())
@@ -82,7 +82,7 @@ pub async fn run(runner: &Runner, index: usize, blocker: Option<String>) -> anyh
         if !step.record.is_tidy {
             step.tidy_up().await?;
         }
-        runner.write_output(&task.id, task.step.run.is_some(), &runner.outcome(index))?;
+        runner.write_output(&task.id, task.step.run.is_some(), &runner.outcome(index), step.record.diff.as_ref())?;
     }
     runner.announce(&step.record.report);
     Ok(step.record.report)
@@ -110,9 +110,15 @@ impl Step<'_> {
         self.publish(StepStatus::Running, None)?;
         let (timeout, mut stop) =
             (self.task.step.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0), self.runner.stop.clone());
+        // What has ended while no daemon was there counts. The deputy begins nothing new.
+        let grace = if *stop.borrow() { DRIVER_LAG } else { Duration::ZERO };
+        let stopped = async {
+            drop(stop.wait_for(|is_stopped| *is_stopped).await);
+            tokio::time::sleep(grace).await;
+        };
         let setback = tokio::select! {
             biased;
-            _ = stop.wait_for(|is_stopped| *is_stopped) => Some(Setback::new("stopped", "The run was stopped.")),
+            () = stopped => Some(Setback::new("stopped", "The run was stopped.")),
             result = self.work() => result.err(),
             () = tokio::time::sleep(timeout) => Some(Setback::new("timeout", format!("It was ended after {timeout:?}. Give it a longer timeout if it needs one."))),
         };
@@ -153,7 +159,10 @@ impl Step<'_> {
         {
             let report = &mut self.record.report;
             match worktrees::changes(daemon, &worktree.path, true).await.transpose() {
-                Ok(measured) => (report.changes, self.record.diff) = measured.unzip(),
+                Ok(measured) => {
+                    (report.changes, self.record.diff) = measured.unzip();
+                    self.record.measured_at = Some(Timestamp::now());
+                }
                 Err(error) if report.status == StepStatus::Passed => {
                     (report.status, report.reason, report.message) =
                         (StepStatus::Failed, Some("worktree".into()), Some(error.message));
@@ -204,21 +213,27 @@ impl Step<'_> {
             .deputy
             .shielded(async move { worktrees::check_out(&deputy.daemon, &deputy.caller, &name, &cwd, &copy).await })
             .await?;
-        worktrees::set_up(&self.deputy, &worktree, step.worktree_setup.as_deref(), admitted.intent.as_deref()).await?;
+        // One that has been removed, or left on another machine, gets back what its steps had done.
+        let sharers = (0..self.runner.plan.tasks.len()).filter(|task| {
+            owner != self.index && !worktree.is_ready() && self.runner.plan.tasks[*task].worktree_of == Some(owner)
+        });
+        let latest = sharers
+            .map(|task| self.runner.record(task))
+            .collect::<anyhow::Result<Vec<_>>>()?
+            .into_iter()
+            .max_by_key(|record| record.measured_at);
+        let command = self.runner.command(owner, step.worktree_setup.as_deref().unwrap_or_default());
+        worktrees::set_up(&self.deputy, &worktree, command, latest.and_then(|record| record.diff).unwrap_or_default())
+            .await?;
         self.cwd = worktree.cwd().display().to_string();
         Ok(())
     }
 
     /// Gives the command's exit code.
     async fn script(&self, id: &str, text: &str) -> Result<(Handle, i32), Setback> {
-        let (step, mut env) = (&self.task.step, self.runner.plan.variables(self.task));
-        env.insert("PTYARD_OUTPUTS".into(), self.runner.outputs().display().to_string());
-        let intent = self.runner.admitted[self.index].as_ref().and_then(|admitted| admitted.intent.as_deref());
-        let more = json!({"env": env, "sandbox": step.sandbox, "network": step.network});
-        let handle = self
-            .deputy
-            .script(Script { id, session: &self.command_session(), text, cwd: &self.cwd, more, intent })
-            .await?;
+        let command = self.runner.command(self.index, text);
+        let handle =
+            self.deputy.script(Script { id, session: &self.command_session(), cwd: &self.cwd, ..command }).await?;
         let receipt = handle.read(|operation| operation.receipt.clone());
         match (receipt.status, receipt.exit_code) {
             (Status::Completed, Some(code)) => Ok((handle, code)),

@@ -28,8 +28,11 @@ pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
     let (session, profile) = cx.agent(&request.session_id)?;
     cx.admit(0)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
-    let screen =
-        sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?.screen.unwrap_or_default();
+    let status = sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?;
+    let screen = status.screen.unwrap_or_default();
+    if status.people.is_typing || profile.has_persons_draft(&screen, status.people) {
+        return Err(sessions::attended(status.people));
+    }
     let session = cx.daemon.store.session(session.terminal)?;
     if let Some(why) = profile.keeps_model.as_ref().filter(|_| session.has_history) {
         return Err(Code::InvalidArgument.error(format!("{why} Launch a new conversation with the one that you want.")));

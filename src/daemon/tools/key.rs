@@ -44,13 +44,17 @@ pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
     let (keys, agent) = match cx.daemon.profile_of(&session)? {
         Some(profile) => {
             let screen = agreeing_screen(cx, &session, &profile).await?;
+            if status.people.is_typing || (status.people.can_type && profile.has_persons_draft(&screen, status.people))
+            {
+                return Err(sessions::attended(status.people));
+            }
             for_agent(&profile, keys, &screen).map(|(keys, guard, drafts)| (keys, Some((guard, drafts))))?
         }
         None => (keys, None),
     };
     let mut session = cx.daemon.store.session(session.terminal)?;
     let may_run = agent.is_none() && keys.iter().any(Key::runs_line) && screening::reader(&status, "").is_some();
-    let screening = may_run.then(|| Screening::new(cx, &ticket, &session)).transpose()?;
+    let screening = may_run.then(|| Screening::new(cx, &ticket, &session, status.people)).transpose()?;
     session.last_input.clone_from(&ticket.id);
     session.has_draft |= agent.as_ref().is_some_and(|(_, drafts)| *drafts);
     let job = ticket.begin(cx, session, Work::Keys).await?;

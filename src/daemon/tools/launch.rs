@@ -96,9 +96,12 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
         let start = plan.start(caller.umask, cx.limits()?.max_log_bytes.get());
         let turn = Turn { launch: true, prompt: request.prompt.clone(), ..Turn::default() };
         let set_up = match worktree {
-            Some(worktree) => {
-                Some(SetUp { deputy: Deputy::of(cx, None)?, worktree, command: request.worktree_setup.clone() })
-            }
+            Some(worktree) => Some(SetUp {
+                deputy: Deputy::of(cx, None)?,
+                worktree,
+                command: request.worktree_setup.clone().unwrap_or_default(),
+                env: request.env.clone(),
+            }),
             None => None,
         };
         let job = ticket.begin(cx, session, Work::Turn(turn.clone())).await?;

@@ -35,6 +35,7 @@ async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
     SessionSummary {
         state,
         exit_code: status.as_ref().and_then(|status| status.exit_code),
+        viewers: status.as_ref().map(|status| status.people.viewers).filter(|viewers| *viewers > 0),
         output_bytes: status.as_ref().map_or_else(on_disk, |status| status.log_end),
         idle_seconds: status.filter(|status| status.exit_code.is_none()).map(|status| status.idle_ms / 1000),
         command: session.launcher.is_none().then_some(session.command),

@@ -26,8 +26,6 @@ use crate::receipts::Work;
 use crate::screen::Size;
 use crate::{guard, shell};
 
-const COLS: RangeInclusive<u16> = 10..=1000;
-const ROWS: RangeInclusive<u16> = 2..=500;
 /// A program may never ask for input, as a server does not. Its open is then reported as still running.
 const PROGRAM_QUIET: Duration = Duration::from_secs(1);
 const PROGRAM_WAIT: Duration = Duration::from_secs(3);
@@ -35,8 +33,8 @@ const PROGRAM_WAIT: Duration = Duration::from_secs(3);
 pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     let (daemon, caller) = (&cx.daemon, cx.caller()?);
     let size = Size {
-        rows: dimension("rows", request.rows, ROWS, Size::DEFAULT.rows)?,
-        cols: dimension("cols", request.cols, COLS, Size::DEFAULT.cols)?,
+        rows: dimension("rows", request.rows, Size::ROWS, Size::DEFAULT.rows)?,
+        cols: dimension("cols", request.cols, Size::COLS, Size::DEFAULT.cols)?,
     };
     let cwd = WorkingFolder::resolve(caller, request.cwd.as_deref());
     let request = args::Open { cwd: Some(cwd.path.clone()), ..request };
@@ -73,7 +71,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     let terminal = Uuid::new_v4();
     let keyboard = daemon.locks.take(Lock::Keyboard(terminal)).await;
     let mut session = vacancy.session(cx, &ticket, terminal, &program, &cwd.path, size)?;
-    let screening = Screening::new(cx, &ticket, &session)?;
+    let screening = Screening::new(cx, &ticket, &session, Default::default())?;
     let sandbox = sandbox(cx, &request, &cwd.path, &mut env)?;
     (session.parent, session.is_sandboxed) = (parent.session, sandbox.is_some());
     let (folder, mut args) = (daemon.home.terminal(terminal).0, request.args.iter().map(Into::into).collect());

@@ -21,6 +21,7 @@ pub async fn call(cx: &Context, request: args::Plan) -> Result<Reply> {
             Code::InvalidArgument.error(format!("run_id must be a line of 1 to {MAX_RUN_ID_CHARS} characters."))
         );
     }
+    let id = &request.shard.map_or(id.clone(), |(number, count)| format!("{id}:{number}/{count}"));
     let admission = cx.daemon.locks.take(Lock::Run(id.clone())).await;
     let live = locked(&cx.daemon.runs).get(id).cloned();
     let live = match live.filter(|_| !request.dry_run) {
@@ -49,7 +50,7 @@ pub async fn call(cx: &Context, request: args::Plan) -> Result<Reply> {
     };
     drop(admission);
     tokio::select! {
-        () = follow(cx, id, live) => {}
+        () = follow(cx, live) => {}
         () = wait.expiry(&cx.presence) => {}
     }
     show(cx, id)
@@ -72,14 +73,18 @@ fn rejoin(cx: &Context, id: &str, request: &args::Plan, live: LiveRun) -> Result
 }
 
 /// Passes each change on to a script. A model is called back as soon as it has something to answer.
-async fn follow(cx: &Context, id: &str, mut live: LiveRun) {
+async fn follow(cx: &Context, mut live: LiveRun) {
     for seen in 0.. {
         let Ok(mut step) = live.events.wait_for(|events| events.len() > seen).await.map(|events| events[seen].clone())
         else {
             return;
         };
         let is_still_asking = || {
-            cx.daemon.store.step(id, &step.id).is_ok_and(|now| now.is_some_and(|now| now.report.status == step.status))
+            live.events
+                .borrow()
+                .iter()
+                .rfind(|latest| latest.id == step.id)
+                .is_some_and(|latest| latest.status == step.status)
         };
         if cx.call.audience == Audience::Script {
             outgoing::filter_step(cx, &mut step);

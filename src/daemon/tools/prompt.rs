@@ -51,8 +51,8 @@ pub async fn send(
     check_request(cx, profile, &request)?;
     let (daemon, verbatim) = (&cx.daemon, request.verbatim.is_some());
     let _keyboard = daemon.locks.take(Lock::Keyboard(session.terminal)).await;
-    let screen =
-        sessions::look_alive(&mut daemon.link(session.terminal, None), session).await?.screen.unwrap_or_default();
+    let status = sessions::look_alive(&mut daemon.link(session.terminal, None), session).await?;
+    let screen = status.screen.unwrap_or_default();
     let state = profile.recognise(&screen).map(|found| found.rule.state);
     if state.is_some_and(|state| state == State::Blocked || state.dialog().is_some()) {
         let error = Code::Blocked.error("The agent has a dialog open, where typing could approve something. Get its request_id with pty_read, and use agent_answer.");
@@ -61,7 +61,7 @@ pub async fn send(
     let mut session = daemon.store.session(session.terminal)?;
     // Agents take what follows a `!` for a shell command.
     if let Some(command) = request.text.trim_start().strip_prefix('!').filter(|_| verbatim) {
-        let screening = Screening::new(cx, &ticket, &session)?;
+        let screening = Screening::new(cx, &ticket, &session, status.people)?;
         if let Some(objection) = screening.of_command(command).await {
             return ticket
                 .refuse(cx, session, Work::Send, screening.ending(daemon, objection, &request.text, false))

@@ -53,7 +53,7 @@ async fn to_terminal(
             (link, status)
         }
     };
-    let screening = Screening::new(cx, &ticket, &cx.daemon.store.session(session.terminal)?)?;
+    let screening = Screening::new(cx, &ticket, &cx.daemon.store.session(session.terminal)?, status.people)?;
     if let Some(ending) = screening.of_send(&cx.daemon, &status, &input, &request.text).await {
         return ticket.refuse(cx, cx.daemon.store.session(session.terminal)?, Work::Send, ending).await;
     }

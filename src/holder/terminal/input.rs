@@ -29,6 +29,9 @@ impl Terminal {
         if self.exit_code.is_some() || self.closed || self.awaits_reaping() {
             return Ok(Some(Refusal::Exited));
         }
+        if self.is_attended(&write.input) {
+            return Ok(Some(Refusal::Attended));
+        }
         let as_expected = match &write.expect {
             Expect::Anything => true,
             Expect::ShellPrompt => self.ledger.prompting_shell().is_some(),
@@ -87,6 +90,7 @@ impl Terminal {
             }
         };
         self.note_draft(&write.input);
+        self.caller_typed(&write.input);
         self.may_have_litter = !(is_line && self.ledger.prompting_shell().is_some());
         self.last_prompt = None;
         let is_set_up = matches!(write.input, Input::Script(_));

@@ -1,6 +1,7 @@
 //! One program in one PTY: its output, screen, input and ledger.
 
 mod input;
+mod person;
 mod probe;
 mod restart;
 
@@ -21,7 +22,7 @@ use crate::os::pty::Pty;
 use crate::os::tty_wait;
 use crate::output::log;
 use crate::screen::tokens::{Token, Tokenizer};
-use crate::screen::{Screen, Snapshot};
+use crate::screen::{Screen, Size, Snapshot};
 use crate::shell::draft::Draft;
 use crate::shell::ledger::Ledger;
 use crate::shell::marks;
@@ -56,6 +57,9 @@ pub struct Terminal {
     screen: Screen,
     ledger: Ledger,
     draft: Draft,
+    attendance: person::Attendance,
+    /// Its size while nobody is typing in it.
+    own_size: Size,
     waiting: Option<Waiting>,
     /// A polling program's prompt, if nothing has been typed since it was seen.
     last_prompt: Option<Waiting>,
@@ -105,6 +109,8 @@ impl Terminal {
             screen: Screen::new(start.size),
             ledger: Ledger::new(start.operation, start.kind == ProgramKind::Shell),
             draft: Draft::default(),
+            attendance: person::Attendance::default(),
+            own_size: start.size,
             kind: start.kind,
             nonce: start.nonce,
             waiting: None,
@@ -166,6 +172,9 @@ impl Terminal {
                     self.ledger.marked(mark, offset);
                     if self.ledger.phase() == Some(Phase::Prompting) {
                         self.draft = Draft::default();
+                    }
+                    if mark.kind == marks::MarkKind::Ready {
+                        self.prompt_drawn();
                     }
                 }
             }
@@ -270,6 +279,7 @@ impl Terminal {
             } else {
                 Default::default()
             },
+            people: self.people(),
             notes,
             forgotten: self.ledger.forgotten,
             shell_is_local: self.ledger.shell_is_local(),

@@ -30,6 +30,9 @@ pub async fn give(job: Job, Reply { guard, keys, text }: Reply, _keyboard: Guard
     });
     let first = keys.map(|keys| Input::Keys(keys.0)).or_else(|| text.take()).unwrap_or(Input::Keys(Vec::new()));
     if !observer.write_in_dialog(&job, first, guard.clone()).await {
+        if let Some(status) = observer.alive().filter(|status| status.people.is_typing) {
+            return Ok(Ending::refused(crate::daemon::sessions::attended(status.people)));
+        }
         let message =
             "The dialog changed just before the answer, so nothing was pressed. See what is pending with pty_read.";
         return Ok(Ending::refused(Code::Conflict.error(message)));

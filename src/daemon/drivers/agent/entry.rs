@@ -61,8 +61,10 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
         }
         let still = observer.screen_since.elapsed();
         let found = profile.recognise(&observer.screen);
-        let mut submit = None;
+        let (mut submit, people) = (None, observer.alive().map(|status| status.people).unwrap_or_default());
         match found.as_ref().map(|found| (found.rule.state, found.rule, &found.guard)) {
+            _ if people.is_typing => {}
+            Some((State::Draft, ..)) if people.has_draft && !has_rival(job) => break sessions::attended(people),
             Some((State::Idle, ..)) if is_resuming(job, turn, observer)? => {}
             Some((State::Idle, ..)) => match wrong_settings(job, turn, observer)? {
                 Some(error) if observer.state_since.elapsed() > REDRAW => break error,
@@ -125,7 +127,8 @@ fn has_rival(job: &Job) -> bool {
 
 /// Returns whether it may have been typed.
 async fn type_prompt(job: &Job, turn: &mut Turn, observer: &mut Observer, submit: Keys, guard: Guard) -> Result<bool> {
-    if turn.record_offset.is_none() {
+    // A person may have had a turn since an earlier try, even with the same words.
+    if turn.record_offset.is_none() || observer.alive().is_some_and(|status| status.people.inputs > 0) {
         let offset = find_record(job, observer).await?.map_or(Ok(0), |record| record.length())?;
         if observer.state == Some(State::Idle) && has_rival(job) {
             return Ok(false);

@@ -69,7 +69,8 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
     let (reason, message) = verdict.reason.map(|(reason, message)| (reason.to_owned(), message)).unzip();
     let (status, evidence, resets) = (verdict.status, verdict.evidence, verdict.resets);
     let joined = non_empty(followers(job, &turn.interjections));
-    let mut receipt = Receipt { status, evidence, reason, message, resets, background, joined, ..turn.facts };
+    let touched = observer.status.as_ref().ok().and_then(|status| status.note(&job.id)?.is_touched.then_some(true));
+    let mut receipt = Receipt { status, evidence, touched, reason, message, resets, background, joined, ..turn.facts };
     if stored.steers {
         join_earlier(job, &stored, &mut receipt).await?;
     }

@@ -120,6 +120,10 @@ impl Observer {
             && let Ok(status) = tokio::time::timeout(TICK, self.link.watch(status, true)).await
         {
             self.take(status);
+        } else if self.alive().is_some_and(|status| status.people.is_typing) {
+            // That someone has stopped typing is no event.
+            let status = self.link.look().await;
+            self.take(status);
         }
     }
 
