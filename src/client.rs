@@ -10,11 +10,12 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::api::args::{self, Arguments};
-use crate::api::call::{Answer, Audience, Call, Caller, Request};
+use crate::api::call::{Answer, Audience, Call, Caller, Request, VARIABLE_PREFIX};
 use crate::api::tools::{self, Effect, Kind};
-use crate::api::{Receipt, Reply, Result, Status, StepReport};
-use crate::config::{DAEMON_VARIABLES, VARIABLE_PREFIX};
+use crate::api::{Code, Receipt, Reply, Result, Status, StepReport};
+use crate::config::DAEMON_VARIABLES;
 use crate::frame::Connection;
+use crate::holder::Window;
 use crate::home::Home;
 use crate::os::{process, socket};
 
@@ -27,6 +28,7 @@ pub struct Client {
     audience: Audience,
     /// Whether replies keep their secrets.
     pub is_exact: bool,
+    is_shared: bool,
     pub caller: Caller,
     /// The terminal last seen under each session name.
     known: Mutex<HashMap<String, Uuid>>,
@@ -36,18 +38,44 @@ pub struct Client {
 
 impl Client {
     pub fn new(home: Home, audience: Audience) -> Self {
+        Self::of(Caller::this_process(), home, audience)
+    }
+
+    pub fn of(caller: Caller, home: Home, audience: Audience) -> Self {
         Self {
             home,
             audience,
             is_exact: false,
-            caller: Caller::this_process(),
+            is_shared: false,
+            caller,
             known: Mutex::default(),
             spare: Mutex::default(),
         }
     }
 
-    pub fn terminal_of(&self, session: &str) -> Option<Uuid> {
+    /// For many callers, so that what one has seen under a name binds no other.
+    pub fn shared(self) -> Self {
+        Self { is_shared: true, ..self }
+    }
+
+    fn terminal_of(&self, session: &str) -> Option<Uuid> {
         self.known.lock().expect("not poisoned").get(session).copied()
+    }
+
+    /// A connection to the session's holder, for a person.
+    pub async fn window_on(&self, session: &str) -> Result<Window> {
+        self.call(
+            "pty_read",
+            Arguments::from_iter([("session_id".into(), session.into()), ("screen".into(), true.into())]),
+        )
+        .await?;
+        let terminal = self.terminal_of(session).context("the daemon did not name the terminal")?;
+        if self.caller.env.get(crate::holder::TERMINAL_VARIABLE).is_some_and(|own| *own == *terminal.to_string())
+            && !self.is_shared
+        {
+            return Err(Code::InvalidArgument.error("This is that session's own terminal. Attach from another."));
+        }
+        Window::open(self.home.terminal(terminal)).await
     }
 
     /// Dropping the future ends the wait, not the work.
@@ -62,6 +90,10 @@ impl Client {
         progress: &mut impl FnMut(StepReport),
     ) -> Result<Reply> {
         let definition = tools::find(tool);
+        if definition.is_some_and(|tool| tool.kind == Kind::Ui) {
+            args::parse::<args::Nothing>(tool, arguments)?;
+            return crate::dashboard::open(&self.home, &self.caller, self.audience).await.map(Reply::Address);
+        }
         let name = arguments.get("session_id").and_then(Value::as_str);
         let variables = self.caller.env.0.iter().filter_map(|(name, value)| name.to_str().zip(value.to_str()));
         let mut call = Call {
@@ -69,7 +101,7 @@ impl Client {
             fallback_id: Uuid::new_v4().simple().to_string()[16..].into(),
             audience: self.audience,
             is_exact: self.is_exact,
-            known_terminal: name.and_then(|name| self.terminal_of(name)),
+            known_terminal: name.filter(|_| !self.is_shared).and_then(|name| self.terminal_of(name)),
             settings: variables
                 .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
                 .map(|(name, value)| (name.into(), value.into()))

@@ -10,7 +10,6 @@ use crate::api::{Code, Result};
 use crate::guard;
 use crate::home::Home;
 
-pub const VARIABLE_PREFIX: &str = "PTYARD_";
 /// These hold for no one call, so the daemon takes them from the front end that starts it.
 pub const DAEMON_VARIABLES: [&str; 2] = ["PTYARD_MAX_IDLE_SECONDS", "PTYARD_RETENTION_SECONDS"];
 const DAY: u64 = 24 * 60 * 60;
@@ -22,6 +21,16 @@ pub struct Config {
     pub output: Output,
     pub guard: Arc<guard::Settings>,
     pub sandbox: Sandbox,
+    pub dashboard: Dashboard,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dashboard {
+    /// Whether `ptyard mcp` starts it.
+    pub start: bool,
+    /// 0 takes a free one.
+    pub port: u16,
 }
 
 /// The defaults of `pty_open`'s `sandbox` and `network`.

@@ -62,6 +62,10 @@ impl Home {
         self.state().join("daemon.sock")
     }
 
+    pub fn dashboard_socket(&self) -> PathBuf {
+        self.state().join("dashboard.sock")
+    }
+
     pub fn daemon_lock(&self) -> PathBuf {
         self.state().join("daemon.lock")
     }

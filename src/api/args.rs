@@ -44,7 +44,6 @@ pub struct Open {
     pub sandbox: Option<bool>,
     /// Allow network in the sandbox
     pub network: Option<bool>,
-    /// Your id for this call; a repeat replays it
     #[serde(skip_serializing)]
     pub operation_id: Option<String>,
 }
@@ -262,6 +261,12 @@ pub struct Plan {
 #[serde(deny_unknown_fields)]
 pub struct Runs {
     pub run_id: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Receipts {
+    pub session_id: String,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -12,6 +12,8 @@ use uuid::Uuid;
 use super::args::Arguments;
 use super::{Reply, Result, StepReport};
 
+pub const VARIABLE_PREFIX: &str = "PTYARD_";
+
 #[derive(Serialize, Deserialize)]
 pub enum Request<C = Box<Call>> {
     Call(C),
@@ -66,6 +68,16 @@ impl Caller {
     pub fn this_process() -> Self {
         let cwd = std::env::current_dir().ok().map(Into::into);
         Self { cwd, umask: crate::os::process::current_umask(), env: Environment(std::env::vars_os().collect()) }
+    }
+
+    /// What a server passes on to callers over HTTP, who are not the one that started it.
+    pub fn for_http(&self) -> Self {
+        const KEPT: [&str; 8] = ["HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER"];
+        let mut caller = self.clone();
+        caller.env.0.retain(|name, _| {
+            name.to_str().is_some_and(|name| KEPT.contains(&name) || name.starts_with(VARIABLE_PREFIX))
+        });
+        caller
     }
 }
 

@@ -16,6 +16,7 @@ pub enum Reply {
     Reading(Box<Reading>),
     Sessions(Vec<SessionSummary>),
     Health(Health),
+    Address(Address),
     Run(RunReport),
     Runs(Vec<RunReport>),
 }
@@ -29,6 +30,7 @@ impl Reply {
             Self::Reading(reading) => json!(reading),
             Self::Sessions(sessions) => json!({ "sessions": sessions }),
             Self::Health(health) => json!(health),
+            Self::Address(address) => json!(address),
             Self::Run(run) => json!(run),
             Self::Runs(runs) => json!({ "runs": runs }),
         }
@@ -262,6 +264,8 @@ pub struct Reading {
 pub struct SessionSummary {
     pub session_id: String,
     pub state: SessionState,
+    /// What it is asking.
+    pub input: Option<Input>,
     pub exit_code: Option<i32>,
     pub launcher: Option<String>,
     pub command: Option<String>,
@@ -275,7 +279,7 @@ pub struct SessionSummary {
     pub last_operation: String,
     /// How many people are attached.
     pub viewers: Option<usize>,
-    pub output_bytes: u64,
+    pub output_bytes: Option<u64>,
     pub idle_seconds: Option<u64>,
 }
 
@@ -311,6 +315,13 @@ pub struct LauncherHealth {
     pub failures: Option<Vec<String>>,
     /// Doubts that would not.
     pub notes: Option<Vec<String>>,
+}
+
+/// The dashboard's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Address {
+    pub url: String,
+    pub hint: String,
 }
 
 /// A list for a field that is left out when empty.

@@ -141,6 +141,7 @@ impl Display for Reply {
             Self::Sessions(sessions) if sessions.is_empty() => f.write_str("no sessions"),
             Self::Sessions(sessions) => one_a_line(f, sessions),
             Self::Health(health) => health.fmt(f),
+            Self::Address(address) => write!(f, "{}\n{}", address.url, address.hint),
             Self::Run(run) => run.fmt(f),
             Self::Runs(runs) if runs.is_empty() => f.write_str("no runs"),
             Self::Runs(runs) => {

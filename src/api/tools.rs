@@ -22,7 +22,9 @@ pub enum Kind {
     Configure,
     Plan,
     Runs,
+    Receipts,
     Doctor,
+    Ui,
     Launch,
 }
 
@@ -48,7 +50,7 @@ pub struct Tool {
     pub schema: fn() -> Map<String, Value>,
 }
 
-pub const FIXED: [Tool; 12] = [
+pub const FIXED: [Tool; 13] = [
     Tool {
         kind: Kind::Open,
         name: "pty_open",
@@ -74,7 +76,7 @@ pub const FIXED: [Tool; 12] = [
         subcommand: "read",
         positional: &["session_id"],
         effect: Effect::Observes,
-        description: "Read a terminal's new output, its screen, or lines of its log. For an agent: what it is doing now.",
+        description: "Read new output, the screen, or lines of the log; or what an agent is doing.",
         schema: schema::<args::Read>,
     },
     Tool {
@@ -92,7 +94,7 @@ pub const FIXED: [Tool; 12] = [
         subcommand: "list",
         positional: &[],
         effect: Effect::Observes,
-        description: "List terminals and agents, with their state and last operation.",
+        description: "List terminals and agents, with their state.",
         schema: schema::<args::Nothing>,
     },
     Tool {
@@ -119,7 +121,7 @@ pub const FIXED: [Tool; 12] = [
         subcommand: "result",
         positional: &["operation_ids"],
         effect: Effect::Observes,
-        description: "Fetch or wait for earlier operations' receipts, also after a timeout or restart. Sends nothing.",
+        description: "Fetch or wait for receipts, also after a timeout or restart. Sends nothing.",
         schema: schema::<args::Results>,
     },
     Tool {
@@ -128,7 +130,7 @@ pub const FIXED: [Tool; 12] = [
         subcommand: "answer",
         positional: &["session_id", "request_id", "choice"],
         effect: Effect::Runs,
-        description: "Answer an agent's approval, question or trust request, then wait for the turn that it held up.",
+        description: "Answer an agent's approval, question or trust request, and wait for its turn.",
         schema: schema::<args::Answer>,
     },
     Tool {
@@ -155,7 +157,16 @@ pub const FIXED: [Tool; 12] = [
         subcommand: "doctor",
         positional: &[],
         effect: Effect::Observes,
-        description: "Check the daemon, the receipt store and each agent's installation.",
+        description: "Check ptyard and each agent's installation.",
+        schema: schema::<args::Nothing>,
+    },
+    Tool {
+        kind: Kind::Ui,
+        name: "open_ui",
+        subcommand: "ui",
+        positional: &[],
+        effect: Effect::Observes,
+        description: "Start the user's web dashboard.",
         schema: schema::<args::Nothing>,
     },
 ];
@@ -171,19 +182,30 @@ pub const LAUNCH: Tool = Tool {
     schema: schema::<args::Launch>,
 };
 
-/// For people, so it is not in a model's list.
-const RUNS: Tool = Tool {
-    kind: Kind::Runs,
-    name: "plan_runs",
-    subcommand: "runs",
-    positional: &["run_id"],
-    effect: Effect::Observes,
-    description: "List past runs of plans, or show one.",
-    schema: schema::<args::Runs>,
-};
+/// These are not in a model's list.
+const FOR_PEOPLE: [Tool; 2] = [
+    Tool {
+        kind: Kind::Runs,
+        name: "plan_runs",
+        subcommand: "runs",
+        positional: &["run_id"],
+        effect: Effect::Observes,
+        description: "List past runs of plans, or show one.",
+        schema: schema::<args::Runs>,
+    },
+    Tool {
+        kind: Kind::Receipts,
+        name: "pty_receipts",
+        subcommand: "receipts",
+        positional: &["session_id"],
+        effect: Effect::Observes,
+        description: "Show a session's latest receipts, newest first.",
+        schema: schema::<args::Receipts>,
+    },
+];
 
 pub fn all() -> impl Iterator<Item = &'static Tool> {
-    [&LAUNCH].into_iter().chain(&FIXED).chain([&RUNS])
+    [&LAUNCH].into_iter().chain(&FIXED).chain(&FOR_PEOPLE)
 }
 
 pub fn find(name: &str) -> Option<&'static Tool> {

@@ -10,14 +10,10 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
-use crate::api::args::Arguments;
 use crate::api::{Code, Result};
 use crate::client::Client;
-use crate::frame::Connection;
-use crate::holder::protocol::{Action, Request};
-use crate::holder::{self, Link};
-use crate::home::Home;
-use crate::os::socket;
+use crate::holder::Window;
+use crate::holder::protocol::Action;
 use crate::screen::Size;
 use crate::screen::keys::Key;
 use crate::screen::picture::PLAIN_MODES;
@@ -67,32 +63,12 @@ fn window() -> Size {
     size.map_or(Size::DEFAULT, |(rows, cols)| Size { rows, cols })
 }
 
-pub async fn run(home: &Home, client: &Client, matches: &ArgMatches) -> Result<ExitCode> {
+pub async fn run(client: &Client, matches: &ArgMatches) -> Result<ExitCode> {
     let name = matches.get_one::<String>("session").expect("required");
-    let look = Arguments::from_iter([("session_id".into(), name.as_str().into()), ("screen".into(), true.into())]);
-    client.call("pty_read", look).await?;
-    let terminal = client.terminal_of(name).context("the daemon did not name the terminal")?;
+    let holder = client.window_on(name).await?;
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(Code::InvalidArgument.error("attach needs a terminal. In a script, use `ptyard read --screen`."));
     }
-    if std::env::var(holder::TERMINAL_VARIABLE).is_ok_and(|own| own == terminal.to_string()) {
-        return Err(Code::InvalidArgument.error("This is that session's own terminal. Attach from another."));
-    }
-    let folder = home.terminal(terminal);
-    match Link::new(folder.clone(), None).look().await.ok().filter(|status| status.exit_code.is_none()) {
-        None => {
-            return Err(
-                Code::SessionExited.error(format!("Session {name:?} has ended. Read its output with `ptyard read`."))
-            );
-        }
-        Some(status) if status.version < 2 => {
-            return Err(
-                Code::NotReady.error("An earlier version of ptyard opened this session. Open a new one to attach to.")
-            );
-        }
-        Some(_) => {}
-    }
-    let holder = socket::connect(&folder.socket()).and_then(Connection::new).context("cannot reach the session")?;
     let detach = matches.get_one::<Key>("detach-key").expect("it has a default").bytes(false);
     let has_ended = relay(holder, !matches.get_flag("read-only"), &detach).await.context("lost this terminal")?;
     draw(&if has_ended { format!("[{name} has ended]\n") } else { format!("[detached from {name}]\n") })
@@ -101,7 +77,7 @@ pub async fn run(home: &Home, client: &Client, matches: &ArgMatches) -> Result<E
 }
 
 /// Returns whether it was the session that ended.
-async fn relay(mut holder: Connection, can_type: bool, detach: &[u8]) -> io::Result<bool> {
+async fn relay(mut holder: Window, can_type: bool, detach: &[u8]) -> io::Result<bool> {
     let (mut resized, (leave, mut left)) = (signal(SignalKind::window_change())?, mpsc::unbounded_channel());
     for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
         let (mut signals, leave) = (signal(kind)?, leave.clone());
@@ -109,15 +85,15 @@ async fn relay(mut holder: Connection, can_type: bool, detach: &[u8]) -> io::Res
     }
     let _borrowed = Borrowed::new()?;
     let mut keyboard = read_keyboard();
-    let (mut action, mut is_leaving) = (Action::Attach { window: window(), can_type }, false);
+    let (mut action, mut is_leaving) = (Action::Attach { window: Some(window()), can_type }, false);
     loop {
-        if holder.send(&Request { action, note: None, all_notes: false, screen: false }).await.is_err() || is_leaving {
+        if holder.send(action).await.is_err() || is_leaving {
             return Ok(!is_leaving);
         }
         action = loop {
             tokio::select! {
-                picture = holder.receive::<String>() => match picture {
-                    Ok(picture) => draw(&picture)?,
+                picture = holder.next_frame() => match picture {
+                    Ok(picture) => draw(&picture.drawing)?,
                     Err(_) => return Ok(true),
                 },
                 keys = keyboard.recv() => {
@@ -127,7 +103,7 @@ async fn relay(mut holder: Connection, can_type: bool, detach: &[u8]) -> io::Res
                     keys.truncate(if can_type { detached_at.unwrap_or(keys.len()) } else { 0 });
                     break Action::Type(keys);
                 }
-                _ = resized.recv() => break Action::Attach { window: window(), can_type },
+                _ = resized.recv() => break Action::Attach { window: Some(window()), can_type },
                 _ = left.recv() => return Ok(false),
             }
         };

@@ -32,12 +32,15 @@ pub fn command() -> Command {
         .subcommands(tools::all().map(subcommand))
         .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
         .subcommand(super::attach::command())
+        .subcommand(super::serve::command())
         .subcommand(super::worktrees::command())
         .subcommand(super::guard::command())
         .subcommand(super::launchers::command())
         .subcommand(
             Command::new("stop")
-                .about("End the daemon. Terminals stay open, and the next call starts it again.")
+                .about(
+                    "End the daemon and the dashboard. Terminals stay open, and the next call starts the daemon again.",
+                )
                 .arg(all),
         )
 }

@@ -6,6 +6,7 @@ mod guard;
 mod launchers;
 mod report;
 mod run;
+mod serve;
 mod worktrees;
 
 use std::ffi::OsString;
@@ -28,6 +29,7 @@ pub fn run() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     let in_background = match &words[..] {
         [_, role, home] if role == process::DAEMON => crate::daemon::run(Home::at(home.into())),
+        [_, role, home] if role == process::DASHBOARD => crate::http::background::run(Home::at(home.into())),
         [_, role, folder] if role == process::HOLDER => crate::holder::run(Folder(folder.into())),
         _ => return in_foreground(&commands::command().get_matches_from(words)),
     };
@@ -58,10 +60,15 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
             None if subcommand == "worktrees" => {
                 worktrees::run(&home, &client(), matches, report).await.map(|()| ExitCode::SUCCESS)
             }
-            None if subcommand == "attach" => attach::run(&home, &client(), matches).await,
+            None if subcommand == "attach" => attach::run(&client(), matches).await,
+            None if subcommand == "serve" => serve::run(home.clone(), matches, report).await,
             None if subcommand == "guard" => guard::run(&home, matches, report),
             None if subcommand == "export" => export(&client()).await,
-            None if subcommand == "stop" => stop(&client(), matches.get_flag("all"), report).await,
+            None if subcommand == "stop" => {
+                // First, because an open page would start the daemon again.
+                crate::dashboard::stop(&home).await;
+                stop(&client(), matches.get_flag("all"), report).await
+            }
             None => {
                 Ok(crate::mcp::serve(home.clone()).await.map_or_else(report::server_failure, |()| ExitCode::SUCCESS))
             }

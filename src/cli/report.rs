@@ -66,7 +66,9 @@ impl Report {
         match reply {
             _ if self.json => print(stdout(), reply.to_json()),
             Reply::Receipt(receipt) | Reply::Turn(receipt) => print_receipt(kind, receipt),
-            Reply::Results(receipts) if receipts.len() == 1 => print_receipt(kind, &receipts[0]),
+            Reply::Results(receipts) if receipts.len() == 1 && kind == Kind::Result => {
+                print_receipt(kind, &receipts[0])
+            }
             Reply::Reading(reading) => {
                 print_output(&reading.shown);
                 if reading.hint.is_some() || reading.shown.dropped_bytes.is_some() || reading.shown.redacted.is_some() {
@@ -79,7 +81,7 @@ impl Report {
             // A key's success is that it was pressed, whatever became of the command that it ended.
             Reply::Receipt(receipt) if kind == Kind::Key && receipt.status == Status::Completed => 0,
             Reply::Receipt(receipt) | Reply::Turn(receipt) => exit_status(receipt),
-            Reply::Results(receipts) => receipts.iter().map(exit_status).max().unwrap_or(0),
+            Reply::Results(receipts) if kind == Kind::Result => receipts.iter().map(exit_status).max().unwrap_or(0),
             Reply::Reading(reading) if reading.evidence == Some(Evidence::Timeout) => UNFINISHED,
             Reply::Run(run) if kind == Kind::Plan => match run.status {
                 RunStatus::Valid | RunStatus::Passed => 0,

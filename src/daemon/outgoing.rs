@@ -33,8 +33,13 @@ pub fn filter(cx: &Context, result: &mut Result<Reply>) {
             finish(cx, &reading.session_id, &mut reading.input, &mut reading.shown, [None, None])
         }
         Ok(Reply::Run(run)) => run.steps.iter_mut().for_each(|step| filter_step(cx, step)),
+        Ok(Reply::Sessions(sessions)) => {
+            sessions.iter_mut().for_each(|session| {
+                finish(cx, &session.session_id, &mut session.input, &mut Shown::default(), [None, None])
+            });
+        }
         _ if !cx.redacts() => {}
-        Ok(Reply::Sessions(_) | Reply::Runs(_)) => {}
+        Ok(Reply::Address(_) | Reply::Runs(_)) => {}
         Ok(Reply::Health(health)) => {
             let remarks =
                 health.launchers.iter_mut().flat_map(|launcher| [&mut launcher.failures, &mut launcher.notes]);

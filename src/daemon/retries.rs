@@ -133,6 +133,14 @@ impl Ticket {
             output: None,
             refused: None,
             hold: cx.confirmed.clone(),
+            previous: match (session.last_operation == self.id)
+                .then(|| cx.daemon.operation(&self.id))
+                .transpose()?
+                .flatten()
+            {
+                Some(earlier_try) => earlier_try.read(|earlier| earlier.previous.clone()),
+                None => Some(session.last_operation.clone()),
+            },
         };
         session.last_operation.clone_from(&self.id);
         let mut batch = Batch::default();

@@ -11,8 +11,10 @@ mod terminal;
 mod trial;
 mod typist;
 mod viewer;
+mod window;
 
 pub use link::{Gone, Link, spawn};
 pub use server::run;
 pub use teardown::{TERMINAL_VARIABLE, end_strays, strays};
 pub use trial::trial;
+pub use window::Window;

@@ -75,13 +75,22 @@ pub enum Action {
     /// Answered with the variables that an agent was started with, which are kept nowhere else.
     Environment,
     CountProcesses,
-    /// Since version 2. Makes the connection a viewer's, or gives its new size. It then gets strings that draw the screen.
+    /// Since version 2. Makes the connection a viewer's, or gives its new size. Without one, it takes the screen as it
+    /// is. It then gets [`Frame`]s.
     Attach {
-        window: Size,
+        window: Option<Size>,
         can_type: bool,
     },
     /// A viewer's keys.
     Type(Vec<u8>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Frame {
+    /// Of the terminal.
+    pub size: Size,
+    /// Escape codes and text that bring the viewer's screen up to date.
+    pub drawing: String,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::protocol::Frame;
 use super::terminal::Terminal;
 use crate::screen::Size;
 use crate::screen::picture::Picture;
@@ -13,7 +14,7 @@ const TRICKLE: u64 = 512;
 const TRICKLES_A_FRAME: u32 = 64;
 
 pub struct Viewer {
-    pub window: Size,
+    pub window: Option<Size>,
     pub can_type: bool,
     picture: Picture,
     /// The log's end and the screen's size in its last picture.
@@ -23,7 +24,7 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    pub fn new(window: Size, can_type: bool) -> Self {
+    pub fn new(window: Option<Size>, can_type: bool) -> Self {
         Self { window, can_type, picture: Picture::default(), seen: None, frame_began: Instant::now(), trickles: 0 }
     }
 
@@ -36,12 +37,15 @@ impl Viewer {
         (self.seen != Some((offset, size))).then(|| due.max(terminal.frame_due().unwrap_or(due)))
     }
 
-    pub fn redraw(&mut self, terminal: &mut Terminal) -> String {
+    pub fn redraw(&mut self, terminal: &mut Terminal) -> Frame {
         self.trickles += 1;
         if self.frame_began.elapsed() >= FRAME_TIME {
             (self.frame_began, self.trickles) = (Instant::now(), 0);
         }
-        self.seen = Some(terminal.picture_version());
-        terminal.redraw(&mut self.picture, self.window)
+        let (offset, size) = terminal.picture_version();
+        if self.seen.replace((offset, size)).is_some_and(|(_, before)| before != size) {
+            self.picture = Picture::default();
+        }
+        Frame { size, drawing: terminal.redraw(&mut self.picture, self.window.unwrap_or(size)) }
     }
 }

@@ -1,4 +1,4 @@
-//! The stdio MCP front end. It lists tools by itself, and forwards calls to the daemon.
+//! The MCP front end. It lists tools by itself, and forwards calls to the daemon.
 
 mod tasks;
 
@@ -11,6 +11,8 @@ use rmcp::model::{
     ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::event::{PollFd, PollFlags};
 use serde_json::json;
@@ -18,10 +20,11 @@ use serde_json::json;
 use crate::agent::preflight::installed_at;
 use crate::agent::profile::Profile;
 use crate::agent::registry::{Registry, Sources};
-use crate::api::call::Audience;
+use crate::api::call::{Audience, Caller};
 use crate::api::tools::{self, AGENT_SUFFIX, Effect};
 use crate::api::{self, Reply};
 use crate::client::Client;
+use crate::config::Config;
 use crate::home::Home;
 
 /// Some clients show a model only this until it asks for the tools.
@@ -37,7 +40,7 @@ it returns the original result and runs nothing twice. The id of a server-side t
 /// Clients abandon a call that has been silent for long.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
-struct Server {
+pub struct Server {
     home: Home,
     client: Client,
 }
@@ -45,12 +48,30 @@ struct Server {
 pub async fn serve(home: Home) -> Result<()> {
     std::thread::spawn(exit_when_unread);
     let server = Server { client: Client::new(home.clone(), Audience::Model), home };
+    if Config::load(&server.home, &Default::default()).is_ok_and(|config| config.dashboard.start)
+        && let Err(error) = crate::dashboard::start(&server.home, &server.client.caller).await
+    {
+        tracing::warn!("{error}");
+    }
     match server.serve(rmcp::transport::io::stdio_pipes()).await {
         Ok(service) => drop(service.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error.into()),
     }
     Ok(())
+}
+
+/// Whoever mounts it checks the host, as for every other route.
+pub fn over_http(
+    home: Home,
+    caller: Caller,
+    max_body_bytes: usize,
+) -> StreamableHttpService<Server, LocalSessionManager> {
+    let server =
+        move || Ok(Server { client: Client::of(caller.clone(), home.clone(), Audience::Model), home: home.clone() });
+    let config =
+        StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(max_body_bytes);
+    StreamableHttpService::new(server, Default::default(), config)
 }
 
 /// Once the client has died, a reply written to nobody would count as reported, and its retry would run again.

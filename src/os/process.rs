@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal};
 /// The hidden subcommands under which this binary runs in the background.
 pub const DAEMON: &str = "__daemon";
 pub const HOLDER: &str = "__holder";
+pub const DASHBOARD: &str = "__dashboard";
 const DIAGNOSTIC_VARIABLES: [&str; 2] = ["PTYARD_LOG", crate::crash::VARIABLE];
 
 /// A command that runs this very binary, even if its file has been replaced since, with only these of our variables.
@@ -192,5 +193,5 @@ fn background_role(pid: Pid) -> Option<(&'static str, PathBuf)> {
     let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let mut words = command.strip_prefix(b"ptyard\0")?.split(|byte| *byte == 0).map(OsStr::from_bytes);
     let (role, folder) = (words.next()?, words.next()?);
-    [DAEMON, HOLDER].into_iter().find(|known| role == *known).map(|role| (role, folder.into()))
+    [DAEMON, HOLDER, DASHBOARD].into_iter().find(|known| role == *known).map(|role| (role, folder.into()))
 }

@@ -29,6 +29,8 @@ pub struct Operation {
     /// The error that the call ended with, before any effect. The id is then free.
     pub refused: Option<Error>,
     pub hold: Option<Hold>,
+    /// The session's operation before it.
+    pub previous: Option<String>,
 }
 
 /// A call that the tripwire has refused, as far as `pty_confirm` needs it to make the call again.
@@ -60,7 +62,16 @@ impl Operation {
             Work::Turn(turn) => Work::Turn(Turn { launch: turn.launch, ..Turn::default() }),
             other => other.clone(),
         };
-        Self { request: self.request.clone(), work, receipt, output, refused, hold: self.hold.clone(), ..*self }
+        Self {
+            request: self.request.clone(),
+            work,
+            receipt,
+            output,
+            refused,
+            hold: self.hold.clone(),
+            previous: self.previous.clone(),
+            ..*self
+        }
     }
 }
 

@@ -8,6 +8,7 @@ pub mod emulator;
 pub mod keys;
 pub mod picture;
 mod queries;
+mod styled;
 pub mod tokens;
 
 use serde::{Deserialize, Serialize};

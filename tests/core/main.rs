@@ -4,6 +4,7 @@ mod bad_requests;
 mod cli;
 mod guard;
 mod housekeeping;
+mod http;
 mod machine;
 mod mcp;
 mod plans;

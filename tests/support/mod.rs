@@ -3,6 +3,7 @@
 // Each of them uses a different part.
 #![allow(dead_code)]
 
+pub mod http;
 pub mod mcp;
 pub mod model;
 pub mod tmux;

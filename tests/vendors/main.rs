@@ -9,6 +9,7 @@ mod recovery;
 #[path = "../support/mod.rs"]
 mod support;
 mod teams;
+mod web;
 
 use serde_json::{Value, json};
 

@@ -106,7 +106,8 @@ impl Step<'_> {
 
     async fn work_within_limits(&mut self) -> anyhow::Result<()> {
         let started_at = *self.record.started_at.get_or_insert_with(Timestamp::now);
-        self.record.report.usage = None;
+        // What an earlier runner saw of these is found, and reported, again.
+        (self.record.report.usage, self.record.report.input) = (None, None);
         self.publish(StepStatus::Running, None)?;
         let (timeout, mut stop) =
             (self.task.step.timeout.map_or(DEFAULT_TIMEOUT, |period| period.0), self.runner.stop.clone());

@@ -28,15 +28,17 @@ pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
 
 async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
     let seen = sessions::look(&mut daemon.link(session.terminal, None), &session).await.ok();
-    let state = seen.as_ref().map_or(SessionState::Unknown, |seen| sessions::state(daemon, &session, seen).0);
+    let (state, input) =
+        seen.as_ref().map_or((SessionState::Unknown, None), |seen| sessions::state(daemon, &session, seen));
     let status = seen.and_then(Result::ok);
     let on_disk =
         || Log::consult(&daemon.home.terminal(session.terminal).output(), |log| Ok(log.span().end)).unwrap_or(0);
     SessionSummary {
         state,
+        input: input.filter(|_| state == SessionState::NeedsInput),
         exit_code: status.as_ref().and_then(|status| status.exit_code),
         viewers: status.as_ref().map(|status| status.people.viewers).filter(|viewers| *viewers > 0),
-        output_bytes: status.as_ref().map_or_else(on_disk, |status| status.log_end),
+        output_bytes: Some(status.as_ref().map_or_else(on_disk, |status| status.log_end)),
         idle_seconds: status.filter(|status| status.exit_code.is_none()).map(|status| status.idle_ms / 1000),
         command: session.launcher.is_none().then_some(session.command),
         sandbox: session.is_sandboxed.then_some(true),

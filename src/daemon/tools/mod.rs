@@ -63,6 +63,8 @@ pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
         Kind::Answer => answer::call(cx, args::parse(name, arguments)?).await,
         Kind::Configure => configure::call(cx, args::parse(name, arguments)?).await,
         Kind::Plan => plan::call(cx, args::parse(name, arguments)?).await,
+        Kind::Receipts => result::of_session(cx, args::parse(name, arguments)?).await,
+        Kind::Ui => Err(Code::InvalidArgument.error("The front end is from another version of ptyard. Restart it.")),
         Kind::Runs => plan::list(cx, args::parse(name, arguments)?),
         Kind::Doctor => doctor::call(cx, args::parse(name, arguments)?).await,
         Kind::Launch => launch::call(cx, &name[..name.len() - AGENT_SUFFIX.len()], args::parse(name, arguments)?).await,

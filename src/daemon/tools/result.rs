@@ -5,12 +5,13 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use crate::api::args::{self, WaitFor};
-use crate::api::{Code, Evidence, Reply, Result, Status};
+use crate::api::{Code, Evidence, Receipt, Reply, Result, Status};
 use crate::daemon::context::Context;
 use crate::daemon::present::note_reported;
 use crate::daemon::wait::Wait;
 
 const MAX_IDS: usize = 500;
+const LATEST: usize = 50;
 
 pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
     if !(1..=MAX_IDS).contains(&request.operation_ids.len()) {
@@ -48,6 +49,22 @@ pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
         let (receipt, _) = wait.present(cx, id, handle, timed_out.then_some(Evidence::Timeout)).await?;
         note_reported(cx, handle, &receipt, None);
         receipts.push(receipt);
+    }
+    Ok(Reply::Results(receipts))
+}
+
+/// Looking on is no report to a caller, so this changes nothing about retries.
+pub async fn of_session(cx: &Context, request: args::Receipts) -> Result<Reply> {
+    let session = cx.session(&request.session_id)?;
+    let (mut receipts, mut next) = (Vec::<Receipt>::new(), Some(session.last_operation));
+    // An id that was tried again leads back to itself.
+    while let Some(id) =
+        next.filter(|id| receipts.len() < LATEST && receipts.iter().all(|seen| seen.operation_id != *id))
+        && let Some(handle) =
+            cx.daemon.operation(&id)?.filter(|found| found.read(|found| found.terminal == session.terminal))
+    {
+        receipts.push(Wait::default().present(cx, &id, &handle, None).await?.0);
+        next = handle.read(|operation| operation.previous.clone());
     }
     Ok(Reply::Results(receipts))
 }

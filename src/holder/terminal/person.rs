@@ -44,13 +44,13 @@ impl Terminal {
     }
 
     /// The terminal fits the windows of those who can type, and has its own size again when they have gone.
-    pub fn seat(&mut self, viewers: usize, windows: &[Size]) -> io::Result<()> {
+    pub fn seat(&mut self, viewers: usize, windows: &[Option<Size>]) -> io::Result<()> {
         let attendance = &mut self.attendance;
         self.changes += u64::from((attendance.viewers, attendance.typists) != (viewers, windows.len()));
         (attendance.viewers, attendance.typists) = (viewers, windows.len());
         attendance.last_key.take_if(|_| windows.is_empty());
         let smallest = |a: Size, b: Size| Size { rows: a.rows.min(b.rows), cols: a.cols.min(b.cols) };
-        let size = windows.iter().copied().reduce(smallest).map_or(self.own_size, Size::within_limits);
+        let size = windows.iter().flatten().copied().reduce(smallest).map_or(self.own_size, Size::within_limits);
         if size != self.screen.size() {
             // What it has drawn so far was for the old size.
             self.read()?;
