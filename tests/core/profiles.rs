@@ -105,7 +105,7 @@ fn preflight_refuses_what_the_launcher_cannot_do() {
         (json!({"cwd": "missing"}), "preflight_failed", "missing"),
         (json!({"prompt": " \n"}), "invalid_argument", "empty"),
         (json!({"prompt": "x".repeat((1 << 20) + 1)}), "too_large", "limit"),
-        (json!({"worktree": true}), "invalid_argument", "worktree"),
+        (json!({"worktree": true}), "preflight_failed", "not in a git repository"),
     ] {
         assert_error(&client.call("parrot_agent", arguments), code, cause);
     }
