@@ -57,8 +57,11 @@ pub async fn open(home: &Home, caller: &Caller, audience: Audience) -> Result<Ad
     if audience == Audience::Script {
         return Ok(Address { url: link, hint: "This link signs one browser in, within two minutes.".into() });
     }
+    // Every user can read a program's arguments, so the link is in a page in our private folder.
+    std::fs::write(home.sign_in_page(), format!("<meta http-equiv=refresh content='0; url={link}'>"))
+        .context("cannot write the sign-in page")?;
     let mut browser = tokio::process::Command::new("xdg-open");
-    browser.arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    browser.arg(home.sign_in_page()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| caller.env.get(name).is_some());
     let hint = match has_display && browser.spawn().is_ok() {
         true => {

@@ -66,6 +66,10 @@ impl Home {
         self.state().join("dashboard.sock")
     }
 
+    pub fn sign_in_page(&self) -> PathBuf {
+        self.state().join("sign-in.html")
+    }
+
     pub fn daemon_lock(&self) -> PathBuf {
         self.state().join("daemon.lock")
     }

@@ -5,6 +5,7 @@ use std::io::Read;
 use serde_json::json;
 
 use crate::bare::Pty;
+use crate::support::http::Server;
 use crate::support::mcp::Client;
 use crate::support::{PTYARD, Yard, text};
 use crate::{Samples, assert_has, ratio_row, size_row};
@@ -59,14 +60,18 @@ impl Drop for Tmux<'_> {
 pub fn echo() {
     let yard = Yard::new();
     let (mut client, tmux) = (yard.shell(), Tmux::start(&yard));
-    let [mut mcp, mut cli, mut theirs]: [Samples; 3] = Default::default();
+    let server = Server::start(&yard);
+    let (mut connection, request) = (server.connect(), json!({"text": "echo hi"}));
+    let [mut mcp, mut rest, mut cli, mut theirs]: [Samples; 4] = Default::default();
     for _ in 0..500 {
         assert_eq!(mcp.time(|| client.run("echo hi")), "hi");
         assert_eq!(cli.time(|| yard.cli(&["send", "sh", "echo hi"])).stdout, b"hi\n");
+        assert_eq!(rest.time(|| connection.post("/sessions/sh/send", &request)).1["output"], "hi");
         assert!(theirs.time(|| tmux.run("main", "echo hi")).contains("\nhi\n"));
     }
     ratio_row("`echo hi`, MCP", &mcp, "tmux", &theirs, Some(0.33));
     ratio_row("`echo hi`, CLI", &cli, "tmux", &theirs, None);
+    ratio_row("`echo hi`, REST", &rest, "over MCP", &mcp, Some(1.3));
 }
 
 pub fn open() {

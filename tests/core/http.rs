@@ -130,6 +130,19 @@ fn changes_of_state_are_streamed() {
 }
 
 #[test]
+fn the_browser_is_given_its_link_in_a_private_file() {
+    let yard = Yard::new().with_env("DISPLAY", ":0");
+    yard.install("xdg-open", "#!/bin/sh\necho \"$@\" > opened");
+    let opened = yard.gate("opened");
+    let url = text(&yard.connect().call("open_ui", json!({}))["url"]).to_owned();
+    let page = opened.reached();
+    assert_eq!(page.trim(), yard.state().join("sign-in.html").display().to_string());
+    let page = yard.read(page.trim());
+    let link = page.split_once(&url).unwrap().1.trim_end_matches("'>");
+    assert_eq!(Connection::to(&url, "").send(&format!("GET {link}"), "").0, 303);
+}
+
+#[test]
 fn a_model_gets_no_credential_and_a_link_signs_in_once() {
     let yard = Yard::new();
     assert!(yard.shell().sessions().len() == 1 && yard.processes("dashboard").is_empty());
