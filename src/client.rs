@@ -227,11 +227,8 @@ impl Client {
 
     /// Ends the daemon, and returns once it has gone. Says whether there was one.
     pub async fn stop(&self) -> Result<bool> {
-        let Some(mut connection) = self.try_connect()? else { return Ok(false) };
-        // Either step fails when the daemon has gone, which is the aim.
-        if connection.send(&Request::<Call>::Stop).await.is_ok() {
-            let _ = connection.receive::<Answer>().await;
-        }
+        let Some(connection) = self.try_connect()? else { return Ok(false) };
+        connection.dismiss(&Request::<Call>::Stop).await;
         Ok(true)
     }
 }

@@ -24,15 +24,19 @@ pub struct Link {
     pub ticket: String,
 }
 
-async fn ask(home: &Home, request: &Request) -> std::io::Result<Link> {
-    let mut connection = Connection::new(socket::connect(&home.dashboard_socket())?)?;
-    connection.send(request).await?;
+fn connect(home: &Home) -> std::io::Result<Connection> {
+    Connection::new(socket::connect(&home.dashboard_socket())?)
+}
+
+async fn link(home: &Home) -> std::io::Result<Link> {
+    let mut connection = connect(home)?;
+    connection.send(&Request::Link).await?;
     connection.receive().await
 }
 
 /// Starts the server unless it is running.
 pub async fn start(home: &Home, caller: &Caller) -> Result<Link> {
-    if let Ok(link) = ask(home, &Request::Link).await {
+    if let Ok(link) = link(home).await {
         return Ok(link);
     }
     let mut server = process::background_self(process::DASHBOARD, &[]).context("cannot find ptyard")?;
@@ -43,9 +47,7 @@ pub async fn start(home: &Home, caller: &Caller) -> Result<Link> {
         .stdout(Stdio::piped());
     let started = server.spawn().context("cannot start the dashboard")?.wait_with_output().await;
     match String::from_utf8_lossy(&started.context("cannot start the dashboard")?.stdout) {
-        complaint if complaint.is_empty() => {
-            Ok(ask(home, &Request::Link).await.context("the dashboard does not answer")?)
-        }
+        complaint if complaint.is_empty() => Ok(link(home).await.context("the dashboard does not answer")?),
         complaint => Err(Code::PreflightFailed.error(format!("The dashboard does not start: {complaint}"))),
     }
 }
@@ -73,6 +75,7 @@ pub async fn open(home: &Home, caller: &Caller, audience: Audience) -> Result<Ad
 }
 
 pub async fn stop(home: &Home) {
-    // It answers by leaving.
-    let _ = ask(home, &Request::Stop).await;
+    if let Ok(connection) = connect(home) {
+        connection.dismiss(&Request::Stop).await;
+    }
 }

@@ -1,6 +1,7 @@
 //! Messages on our Unix sockets: a line of JSON each.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 
 use rustix::net::RecvFlags;
 use serde::Serialize;
@@ -63,6 +64,30 @@ impl Connection {
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.stream.write_all(&encode(message)).await
+    }
+
+    /// For the first message, which the socket has room for.
+    pub fn send_with(&self, message: &impl Serialize, descriptors: [BorrowedFd; 2]) -> io::Result<()> {
+        crate::os::socket::send_with(&self.stream, &encode(message), descriptors)
+    }
+
+    /// Hangs up, and returns once the peer has too.
+    pub async fn hang_up(mut self) {
+        // Either step fails if it already has.
+        let _ = self.stream.shutdown().await;
+        let _ = self.stream.read_to_end(&mut Vec::new()).await;
+    }
+
+    /// Sends a request that ends the peer, and returns once its files and locks are all released.
+    pub async fn dismiss(mut self, request: &impl Serialize) {
+        let wait_for_exit = self.peer_pid().and_then(crate::os::process::exit_waiter);
+        // Either step fails when the peer has gone, which is the aim.
+        let _ = self.send(request).await;
+        let _ = self.receive::<()>().await;
+        // A process closes its sockets one at a time, so another caller could still get through to it.
+        if let Some(wait) = wait_for_exit {
+            wait();
+        }
     }
 
     /// Cancel-safe: bytes read so far stay in the inbox.

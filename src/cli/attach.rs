@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use rustix::io::ioctl_fionbio;
+use rustix::process::Signal;
 use rustix::termios::{self, OptionalActions, Termios};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -32,7 +34,7 @@ pub fn command() -> Command {
         .arg(Arg::new("detach-key").long("detach-key").value_name("KEY").default_value("C-]").value_parser(key))
 }
 
-/// The user's terminal, raw and on its alternate screen until this is dropped.
+/// The user's terminal, raw, non-blocking and on its alternate screen until this is dropped.
 struct Borrowed(Termios);
 
 impl Borrowed {
@@ -41,16 +43,22 @@ impl Borrowed {
         let mut raw = borrowed.0.clone();
         raw.make_raw();
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        draw("\x1b[?1049h").map(|()| borrowed)
+        draw("\x1b[?1049h")?;
+        set_nonblocking(true).map(|()| borrowed)
     }
 }
 
 impl Drop for Borrowed {
     fn drop(&mut self) {
         // These fail only if the terminal has gone.
+        let _ = set_nonblocking(false);
         let _ = draw(&format!("{PLAIN_MODES}\x1b[m\x1b[?25h\x1b[?1049l"));
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
     }
+}
+
+fn set_nonblocking(is_on: bool) -> io::Result<()> {
+    Ok(ioctl_fionbio(io::stdin(), is_on).and_then(|()| ioctl_fionbio(io::stdout(), is_on))?)
 }
 
 fn draw(text: &str) -> io::Result<()> {
@@ -70,54 +78,31 @@ pub async fn run(client: &Client, matches: &ArgMatches) -> Result<ExitCode> {
         return Err(Code::InvalidArgument.error("attach needs a terminal. In a script, use `ptyard read --screen`."));
     }
     let detach = matches.get_one::<Key>("detach-key").expect("it has a default").bytes(false);
-    let has_ended = relay(holder, !matches.get_flag("read-only"), &detach).await.context("lost this terminal")?;
+    let has_ended = lend(holder, !matches.get_flag("read-only"), detach).await.context("lost this terminal")?;
     draw(&if has_ended { format!("[{name} has ended]\n") } else { format!("[detached from {name}]\n") })
         .unwrap_or_default();
     Ok(ExitCode::SUCCESS)
 }
 
 /// Returns whether it was the session that ended.
-async fn relay(mut holder: Window, can_type: bool, detach: &[u8]) -> io::Result<bool> {
+async fn lend(mut holder: Window, can_type: bool, detach_key: Vec<u8>) -> io::Result<bool> {
     let (mut resized, (leave, mut left)) = (signal(SignalKind::window_change())?, mpsc::unbounded_channel());
-    for kind in [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
-        let (mut signals, leave) = (signal(kind)?, leave.clone());
+    // Suspended, we would leave the holder with keys that are meant for the shell.
+    for ending in [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP] {
+        let (mut signals, leave) = (signal(SignalKind::from_raw(ending.as_raw()))?, leave.clone());
         tokio::spawn(async move { leave.send(signals.recv().await) });
     }
     let _borrowed = Borrowed::new()?;
-    let mut keyboard = read_keyboard();
-    let (mut action, mut is_leaving) = (Action::Attach { window: Some(window()), can_type }, false);
-    loop {
-        if holder.send(action).await.is_err() || is_leaving {
-            return Ok(!is_leaving);
+    holder.lend_console(detach_key)?;
+    let has_ended = loop {
+        // A holder that has gone is noticed below.
+        let _ = holder.send(Action::Attach { window: Some(window()), can_type }).await;
+        tokio::select! {
+            detached = holder.detached() => break detached.is_err(),
+            _ = left.recv() => break false,
+            _ = resized.recv() => {}
         }
-        action = loop {
-            tokio::select! {
-                picture = holder.next_frame() => match picture {
-                    Ok(picture) => draw(&picture.drawing)?,
-                    Err(_) => return Ok(true),
-                },
-                keys = keyboard.recv() => {
-                    let Some(mut keys) = keys.filter(|keys| can_type || !matches!(keys[..], [b'q' | 0x03])) else { return Ok(false) };
-                    let detached_at = memchr::memmem::find(&keys, detach);
-                    is_leaving = detached_at.is_some();
-                    keys.truncate(if can_type { detached_at.unwrap_or(keys.len()) } else { 0 });
-                    break Action::Type(keys);
-                }
-                _ = resized.recv() => break Action::Attach { window: Some(window()), can_type },
-                _ = left.recv() => return Ok(false),
-            }
-        };
-    }
-}
-
-/// On a thread, because making stdin non-blocking would do the same to the shell that shares it.
-fn read_keyboard() -> mpsc::UnboundedReceiver<Vec<u8>> {
-    let (pressed, keyboard) = mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        let mut keys = [0; 4 << 10];
-        while let Ok(length @ 1..) = rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut keys))
-            && pressed.send(keys[..length].to_vec()).is_ok()
-        {}
-    });
-    keyboard
+    };
+    holder.close().await;
+    Ok(has_ended)
 }

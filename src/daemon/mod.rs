@@ -87,35 +87,24 @@ impl Daemon {
     /// Stores changes so that they outlast a power cut.
     async fn commit(&self, batch: Batch) -> Result<()> {
         crash::point("daemon: about to commit");
-        self.check_store(|store| store.apply(batch))?;
-        self.persist(true).await?;
+        self.apply(batch)?;
+        let store = self.store.clone();
+        // With no other operation to serve, handing this to a thread would only add two wake-ups.
+        let is_alone = locked(&self.live).len() <= 1;
+        let synced = if is_alone { store.sync() } else { tokio::task::spawn_blocking(move || store.sync()).await? };
+        if let Err(error) = synced {
+            // An intent may now be on disk, so no reply may say that nothing will be typed. A successor finds out.
+            tracing::error!(%error, "cannot sync the receipt store");
+            std::process::exit(1);
+        }
         crash::point("daemon: committed");
         Ok(())
     }
 
-    /// Writes out what has been applied: far enough to outlast this process, or if `durably` a power cut.
-    async fn persist(&self, durably: bool) -> Result<()> {
-        let store = self.store.clone();
-        let write = move || {
-            if !durably {
-                return store.flush();
-            }
-            if let Err(error) = store.sync()? {
-                // An intent may now be on disk, so no reply may say that nothing will be typed. A successor finds out.
-                tracing::error!(%error, "cannot sync the receipt store");
-                std::process::exit(1);
-            }
-            Ok(())
-        };
-        // With no other operation to serve, handing this to a thread would only add two wake-ups.
-        let is_alone = locked(&self.live).len() <= 1;
-        let written = if is_alone { write() } else { tokio::task::spawn_blocking(write).await? };
-        self.check_store(|_| written)
-    }
-
-    fn check_store(&self, step: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+    /// Stores changes so that they outlast this process.
+    fn apply(&self, batch: Batch) -> Result<()> {
         anyhow::ensure!(!*self.store_failed.borrow(), "an earlier write to the receipt store failed");
-        step(&self.store).inspect_err(|error| {
+        self.store.apply(batch).inspect_err(|error| {
             tracing::error!("{error:#}");
             self.store_failed.send_replace(true);
         })

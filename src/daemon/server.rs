@@ -59,14 +59,12 @@ fn serve(home: Home) -> Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let daemon = Arc::new(Daemon::new(home, store.clone(), space));
+        let daemon = Arc::new(Daemon::new(home, store, space));
         drivers::recover(&daemon)?;
         process::close_stdout()?;
         tracing::info!(pid = std::process::id(), version = env!("CARGO_PKG_VERSION"), "serving");
         tokio::spawn(housekeeping::run(Arc::downgrade(&daemon), daemon.home.clone()));
-        accept(daemon, UnixListener::from_std(listener)?).await?;
-        // Only what replies have just reported can be unwritten.
-        store.flush()
+        accept(daemon, UnixListener::from_std(listener)?).await
     })?;
     // Leaving is the same as being killed. The lock goes with the process, no sooner than sled's own.
     std::mem::forget(lock);
@@ -139,7 +137,6 @@ async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<No
             },
             Ok(Request::Stop) => {
                 stop.notify_one();
-                // The connection closes with the process, which tells the caller that it has gone.
                 return std::future::pending().await;
             }
             Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
@@ -152,8 +149,6 @@ async fn converse(daemon: Weak<Daemon>, mut connection: Connection, stop: Arc<No
         // A caller that has gone can fetch the receipt later.
         let _ = connection.send(&answer).await;
         crash::point("daemon: replied");
-        // What the reply has reported need not hold it up. A failure here ends the daemon.
-        let _ = daemon.persist(false).await;
     }
 }
 

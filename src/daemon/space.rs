@@ -34,7 +34,7 @@ impl Space {
         }
         if free >= MIN_FREE + RESERVE && !self.has_reserve.swap(true, Ordering::Relaxed) {
             let reserve = File::options().create(true).append(true).open(path);
-            reserve.iter().for_each(|reserve| file::allocate(reserve, 0, RESERVE));
+            reserve.iter().for_each(|reserve| file::allocate(reserve, RESERVE));
         }
         Ok(())
     }

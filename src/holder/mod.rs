@@ -3,6 +3,8 @@
 //! A holder is small and single-threaded, and outlives the daemon. Its [`server`]
 //! answers the [`protocol`] for one [`terminal`]; the daemon talks to it over a [`Link`].
 
+mod client;
+mod console;
 mod link;
 pub mod protocol;
 mod server;

@@ -81,9 +81,17 @@ pub enum Action {
         window: Option<Size>,
         can_type: bool,
     },
+    /// Comes with the descriptors of a viewer's keyboard and display, before [`Action::Attach`]. The holder then uses
+    /// those, and sends nothing but [`Detached`].
+    Lend {
+        detach_key: Vec<u8>,
+    },
     /// A viewer's keys.
     Type(Vec<u8>),
 }
+
+#[derive(Serialize, Deserialize)]
+pub struct Detached;
 
 #[derive(Serialize, Deserialize)]
 pub struct Frame {

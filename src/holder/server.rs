@@ -1,6 +1,6 @@
 //! The holder's event loop.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
@@ -9,12 +9,13 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::Signal;
 
-use super::protocol::{Action, Expect, Refusal, Request, Response, Start};
+use super::client::Client;
+use super::protocol::{Action, Expect, Request, Start};
 use super::teardown::{self, Teardown};
 use super::terminal::Terminal;
 use super::viewer::Viewer;
 use crate::crash;
-use crate::frame::{self, Inbox};
+use crate::frame;
 use crate::home::Folder;
 use crate::os::{process, socket};
 
@@ -55,68 +56,6 @@ fn serve(folder: Folder) -> Result<()> {
     listener.set_nonblocking(true)?;
     let last_probe = Instant::now();
     Holder { folder, terminal: terminal?, listener, child_exits, clients, teardown: None, last_probe }.run()
-}
-
-struct Client {
-    stream: UnixStream,
-    inbox: Inbox,
-    outbox: Vec<u8>,
-    /// A request whose answer is not ready.
-    parked: Option<Request>,
-    /// When to answer it regardless.
-    due: Option<Instant>,
-    viewer: Option<Viewer>,
-}
-
-impl Client {
-    fn new(stream: UnixStream) -> io::Result<Self> {
-        socket::require_same_user(&stream)?;
-        stream.set_nonblocking(true)?;
-        Ok(Self { stream, inbox: Inbox::default(), outbox: Vec::new(), parked: None, due: None, viewer: None })
-    }
-
-    /// A whole request counts even if its sender has since died.
-    fn receive<T: serde::de::DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
-        self.inbox.bytes.reserve(1 << 10);
-        let read = self.stream.read_to_end(&mut self.inbox.bytes);
-        match (self.inbox.take()?, read) {
-            (Some(message), _) => Ok(Some(message)),
-            (None, Err(error)) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
-            (None, ended) => Err(ended.err().unwrap_or(io::ErrorKind::UnexpectedEof.into())),
-        }
-    }
-
-    fn answer(
-        &mut self,
-        request: &Request,
-        terminal: &mut Terminal,
-        refusal: Option<Refusal>,
-        survivors: Option<&[i32]>,
-    ) {
-        self.due = None;
-        let status = terminal
-            .status(|operation| request.all_notes || request.note.as_deref() == Some(operation), request.screen);
-        let status = status.finished(survivors);
-        let environment = terminal.environment().filter(|_| matches!(request.action, Action::Environment)).cloned();
-        let processes = matches!(request.action, Action::CountProcesses).then(|| process::descendants().len());
-        self.outbox.extend(frame::encode(&Response { status, refusal, environment, processes }));
-    }
-
-    /// One that has yet to take its last picture gets no other.
-    fn picture_due(&self, terminal: &Terminal) -> Option<Instant> {
-        self.viewer.as_ref().filter(|_| self.outbox.is_empty())?.due(terminal)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        while !self.outbox.is_empty() {
-            match self.stream.write(&self.outbox) {
-                Ok(written) => drop(self.outbox.drain(..written)),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
 }
 
 struct Holder {
@@ -199,14 +138,17 @@ impl Holder {
 
     /// Sleeps until there is work. Says whether there is output, a child's exit, a connection and a request.
     fn wait(&self) -> io::Result<[bool; 4]> {
-        let readable = |also_writable| if also_writable { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let typist = &self.terminal.typist;
+        let is_typing = !typist.is_idle() && typist.paused_until().is_none();
         let mut fds = vec![
-            PollFd::new(&self.terminal.pty.master, readable(!typist.is_idle() && typist.paused_until().is_none())),
+            PollFd::new(
+                &self.terminal.pty.master,
+                if is_typing { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN },
+            ),
             PollFd::new(&self.child_exits, PollFlags::IN),
             PollFd::new(&self.listener, PollFlags::IN),
         ];
-        fds.extend(self.clients.iter().map(|client| PollFd::new(&client.stream, readable(!client.outbox.is_empty()))));
+        fds.extend(self.clients.iter().flat_map(Client::interests));
         let recheck = self.teardown.as_ref().map(|_| Instant::now() + teardown::RECHECK);
         let due = [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck]
             .into_iter()
@@ -234,8 +176,8 @@ impl Holder {
             loop {
                 match client.receive() {
                     Ok(Some(request)) => self.take_request(&mut client, request)?,
-                    Ok(None) => break self.clients.push(client),
-                    Err(_hung_up) => break,
+                    Ok(None) if client.relay_keys(&mut self.terminal)? => break self.clients.push(client),
+                    Ok(None) | Err(_) => break,
                 }
             }
         }
@@ -262,6 +204,10 @@ impl Holder {
             }
             Action::Attach { window, can_type } => {
                 client.viewer = Some(Viewer::new(window, can_type));
+                return Ok(());
+            }
+            Action::Lend { detach_key } => {
+                client.borrow_console(detach_key);
                 return Ok(());
             }
             Action::Type(keys) => return Ok(self.terminal.person_typed(keys)?),
@@ -299,11 +245,7 @@ impl Holder {
             if let Some(request) = client.parked.take_if(|request| is_due || ready(request, terminal)) {
                 client.answer(&request, terminal, None, survivors);
             }
-            if client.picture_due(terminal).is_some_and(|due| due <= Instant::now()) {
-                client
-                    .outbox
-                    .extend(client.viewer.iter_mut().flat_map(|viewer| frame::encode(&viewer.redraw(terminal))));
-            }
+            client.redraw_if_due(terminal);
             // A viewer's end is noticed when it is read, which also gives the terminal its size back.
             client.flush().is_ok() || client.viewer.is_some()
         });

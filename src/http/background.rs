@@ -46,7 +46,6 @@ async fn serve(home: Home, umask: u32) -> Result<()> {
                 Ok(Request::Link) => {
                     drop(connection.send(&Link { url: url.clone(), ticket: shared.access.new_ticket() }).await)
                 }
-                // The connection closes with the process, which tells the caller that it has gone.
                 Ok(Request::Stop) => std::process::exit(0),
                 Err(_) => {}
             }

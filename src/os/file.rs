@@ -3,17 +3,10 @@
 use std::fs::File;
 use std::path::Path;
 
-/// Sets disk space aside in the file, without ever cutting what another thread has just written.
-/// Callers can do without, so a failure is ignored.
-pub fn allocate(file: &File, offset: u64, bytes: u64) {
+/// Sets disk space aside in the file. Callers can do without, so a failure is ignored.
+pub fn allocate(file: &File, bytes: u64) {
     #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), offset, bytes);
-}
-
-pub fn extend_to_multiple(file: &File, bytes: u64) {
-    if let Some(length) = file.metadata().ok().map(|file| file.len()).filter(|length| length % bytes != 0) {
-        allocate(file, length, bytes - length % bytes);
-    }
+    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, bytes);
 }
 
 /// A file system that does not say counts as having room.

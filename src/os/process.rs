@@ -7,8 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::Mode;
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, PidfdFlags, Signal};
 
 /// The hidden subcommands under which this binary runs in the background.
 pub const DAEMON: &str = "__daemon";
@@ -148,6 +149,14 @@ pub fn is_superseded_by(pid: i32) -> bool {
         Some(binary.as_os_str().as_bytes().ends_with(b" (deleted)"))
     };
     is_replaced("self") == Some(true) && is_replaced(&pid.to_string()) == Some(false)
+}
+
+/// Gives a function that blocks until the process which has this id now has exited, or for at most five seconds.
+pub fn exit_waiter(pid: i32) -> Option<impl FnOnce()> {
+    let process = rustix::process::pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
+    let patience = Timespec { tv_sec: 5, tv_nsec: 0 };
+    let wait = move || rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&patience));
+    Some(move || rustix::io::retry_on_intr(wait).map_or((), drop))
 }
 
 /// Differs after each restart of the machine.

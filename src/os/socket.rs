@@ -1,12 +1,16 @@
 //! Unix sockets at paths of any length, open only to their owner.
 
 use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, SocketAddrUnix, SocketType,
+};
 
 /// What fits in `sockaddr_un` on every Unix.
 const MAX_ADDRESS: usize = 103;
@@ -28,6 +32,30 @@ pub fn connect(path: &Path) -> io::Result<UnixStream> {
     stream.set_nonblocking(true)?;
     with_short_address(path, |address| Ok(rustix::net::connect(&stream, &SocketAddrUnix::new(address)?)?))?;
     Ok(stream)
+}
+
+/// Sends a message short enough to go whole, with descriptors.
+pub fn send_with(stream: impl AsFd, message: &[u8], descriptors: [BorrowedFd; 2]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(stream, &[IoSlice::new(message)], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+/// Reads once, and keeps any descriptors that come with the bytes.
+pub fn receive(stream: &UnixStream, bytes: &mut Vec<u8>, descriptors: &mut Vec<OwnedFd>) -> io::Result<usize> {
+    let (mut buffer, mut space) = ([0; 8 << 10], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let read =
+        rustix::net::recvmsg(stream, &mut [IoSliceMut::new(&mut buffer)], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    for message in control.drain() {
+        if let RecvAncillaryMessage::ScmRights(received) = message {
+            descriptors.extend(received);
+        }
+    }
+    bytes.extend(&buffer[..read.bytes]);
+    Ok(read.bytes)
 }
 
 /// Whether a failed [`connect`] proves that nobody is listening, rather than that we are short of something.

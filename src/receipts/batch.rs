@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Operation, Run, Session, StepRecord, Work};
+use super::journal::Changes;
+use super::{Operation, Run, Session, StepRecord};
 
 #[derive(Clone, Copy)]
 pub enum Table {
@@ -35,7 +36,7 @@ pub enum Table {
 }
 
 impl Table {
-    pub fn key(self, id: impl std::fmt::Display) -> Vec<u8> {
+    pub fn key(self, id: impl std::fmt::Display) -> String {
         let prefix = match self {
             Self::Operations => "operation",
             Self::Unfinished => "unfinished",
@@ -50,7 +51,7 @@ impl Table {
             Self::Steps => "step",
             Self::Notes => "note",
         };
-        format!("{prefix}/{id}").into_bytes()
+        format!("{prefix}/{id}")
     }
 }
 
@@ -58,14 +59,10 @@ pub fn step_key(run: &str, step: &str) -> String {
     format!("{run}\n{step}")
 }
 
-/// Changes that are stored together.
-///
-/// An atomic batch costs sled a second write, so it is used only where a session or a prompt is at stake.
-/// Otherwise a crash keeps some prefix of the changes, which nobody has acted on or been told of.
+/// Changes that are stored all together or not at all.
 #[derive(Default)]
 pub struct Batch {
-    pub(super) changes: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-    pub(super) is_atomic: bool,
+    pub(super) changes: Changes,
 }
 
 impl Batch {
@@ -75,15 +72,13 @@ impl Batch {
         id: impl std::fmt::Display,
         value: Option<&(impl Serialize + ?Sized)>,
     ) -> &mut Self {
-        let value = value.map(|value| serde_json::to_vec(value).expect("records have only string keys"));
-        self.is_atomic |= matches!(table, Table::Unclosed);
+        let value = value.map(|value| serde_json::to_string(value).expect("records have only string keys"));
         self.changes.push((table.key(id), value));
         self
     }
 
     pub fn put_operation(&mut self, operation: &Operation) -> &mut Self {
         let id = operation.id();
-        self.is_atomic |= matches!(operation.work, Work::Turn(_));
         if operation.receipt.status.is_final() {
             self.set(Table::Operations, id, Some(operation)).set(Table::Unfinished, id, None::<&str>)
         } else {

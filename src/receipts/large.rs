@@ -3,7 +3,6 @@
 //! sled rewrites a whole page when one record on it changes, and moves a page that has
 //! outgrown its buffer to a file that it never syncs. Small records avoid both.
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,7 +14,7 @@ pub const FOLDER: &str = "large";
 /// A page holds about 16 records, and its buffer 512 KiB.
 const MAX_INLINE: usize = 16 << 10;
 /// No JSON starts with this.
-const REFERENCE: &[u8] = b"@";
+const REFERENCE: &str = "@";
 
 pub struct LargeValues {
     folder: PathBuf,
@@ -31,27 +30,27 @@ impl LargeValues {
     }
 
     /// What to put in sled for `value`. A file is durable before anything refers to it.
-    pub fn store(&self, value: Vec<u8>) -> io::Result<Vec<u8>> {
+    pub fn store(&self, value: String) -> io::Result<String> {
         if value.len() <= MAX_INLINE {
             return Ok(value);
         }
         let name = Uuid::new_v4().to_string();
         let mut file = File::create(self.folder.join(&name))?;
-        file.write_all(&value)?;
+        file.write_all(value.as_bytes())?;
         file.sync_data()?;
         File::open(&self.folder)?.sync_all()?;
-        Ok([REFERENCE, name.as_bytes()].concat())
+        Ok([REFERENCE, &name].concat())
     }
 
-    fn file_of(&self, stored: &[u8]) -> Option<PathBuf> {
-        Some(self.folder.join(str::from_utf8(stored.strip_prefix(REFERENCE)?).ok()?))
+    fn file_of(&self, stored: &str) -> Option<PathBuf> {
+        Some(self.folder.join(stored.strip_prefix(REFERENCE)?))
     }
 
-    pub fn resolve<'a>(&self, stored: &'a [u8]) -> io::Result<Cow<'a, [u8]>> {
-        self.file_of(stored).map_or(Ok(stored.into()), |file| fs::read(file).map(Cow::from))
+    pub fn resolve(&self, stored: String) -> io::Result<String> {
+        self.file_of(&stored).map_or(Ok(stored), fs::read_to_string)
     }
 
-    pub fn discard(&self, stored: &[u8]) {
+    pub fn discard(&self, stored: &str) {
         self.discarded.lock().expect("not poisoned").extend(self.file_of(stored));
     }
 

@@ -1,59 +1,41 @@
-//! The receipt store: operations and sessions in sled.
-//!
-//! Everything is in one tree, so that a [`Batch`] can be atomic. Keys start with their [`Table`].
+//! The receipt store: operations, sessions and runs, as JSON in one [`Tree`]. Keys start with their [`Table`].
 
 mod batch;
+mod journal;
 mod large;
 mod records;
+mod tree;
 mod witness;
 
-use std::fs::{self, File};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 pub use batch::Batch;
 use batch::Table;
-use large::LargeValues;
 pub use records::*;
+use tree::Tree;
 use witness::Witness;
 
 use crate::api::Receipt;
-use crate::crash;
 
-pub const FORMAT: u32 = 1;
-/// sled's default, which is part of its format.
-const SEGMENT_BYTES: u64 = 512 << 10;
+pub const FORMAT: u32 = 2;
 const DAMAGED: &str = "Its files are left in place. To go on with what is left of it, in which case forgotten operation ids can \
                        run again, delete receipts.latest beside it; if it still does not open, move it away too";
-const CANNOT_WRITE: &str = "cannot write to the receipt store";
+const CANNOT_READ: &str = "cannot read the receipt store";
 
 #[derive(Clone)]
 pub struct Store {
-    db: sled::Db,
-    /// sled's own flush does not survive a power cut; syncing its file does.
-    file: Arc<File>,
-    large: Arc<LargeValues>,
+    tree: Arc<Tree>,
     witness: Arc<Witness>,
-    hash_key: [u8; 32],
 }
 
-fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
-    // A kill or a full disk can cut short the snapshot that sled writes as it opens. It would take the draft for the real one.
-    let files = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    files
-        .filter(|file| file.extension().is_some_and(|extension| extension == "generating"))
-        .try_for_each(fs::remove_file)?;
-    sled::Config::new()
-        .path(folder)
-        .flush_every_ms(None)
-        .cache_capacity(8 << 20)
-        .segment_size(SEGMENT_BYTES as usize)
-        .open()
+fn parse<T: DeserializeOwned>(record: &str) -> Result<T> {
+    serde_json::from_str(record).context("the receipt store holds a damaged record")
 }
 
 impl Store {
@@ -62,51 +44,30 @@ impl Store {
             let latest = Witness::testimony(folder);
             if !folder.exists() {
                 ensure!(latest.is_none(), "it is missing. {DAMAGED}");
-                create(folder)?;
+                Tree::create(folder)?;
             }
-            let format: u32 = fs::read_to_string(folder.join("format"))?.trim().parse()?;
-            if format != FORMAT {
-                bail!("it has format {format} and this ptyard reads format {FORMAT}, so upgrade ptyard");
-            }
-            // Opened first, or sled would make a missing file anew, and old ids would run again.
-            let file = Arc::new(File::options().write(true).open(folder.join("db"))?);
-            let db = open_sled(folder).map_err(|error| match error {
-                sled::Error::Io(error) => error.into(),
-                damage => anyhow!("it is damaged ({damage}). {DAMAGED}"),
-            })?;
-            let hash_key = db
-                .get("hash-key")?
-                .and_then(|key| key[..].try_into().ok())
-                .with_context(|| format!("it is damaged. {DAMAGED}"))?;
-            let (large, witness) = (Arc::new(LargeValues::new(folder)), Arc::new(Witness::open(folder)?));
-            let store = Self { db, file, large, witness, hash_key };
+            let tree = Tree::open(folder)?;
             let has = |id: &str| {
                 [Table::Unfinished, Table::Operations, Table::Expired]
                     .iter()
-                    .any(|table| store.db.contains_key(table.key(id)).unwrap_or(false))
+                    .any(|table| tree.get(&table.key(id)).is_ok_and(|found| found.is_some()))
             };
             ensure!(
                 latest.as_deref().is_none_or(has),
                 "it is damaged, or an old copy: its latest operations are missing. {DAMAGED}"
             );
-            Ok(store)
+            Ok(Self { tree: Arc::new(tree), witness: Arc::new(Witness::open(folder)?) })
         };
         open().with_context(|| format!("cannot open the receipt store in {}", folder.display()))
     }
 
     /// Keyed, so that a short secret cannot be looked up from its hash.
     pub fn hash(&self, request: &[u8]) -> String {
-        blake3::keyed_hash(&self.hash_key, request).to_hex()[..32].to_owned()
+        blake3::keyed_hash(&self.tree.hash_key, request).to_hex()[..32].to_owned()
     }
 
     fn get<T: DeserializeOwned>(&self, table: Table, id: impl std::fmt::Display) -> Result<Option<T>> {
-        let value = self.db.get(table.key(id)).context("cannot read the receipt store")?;
-        value.map(|stored| self.parse(&stored)).transpose()
-    }
-
-    fn parse<T: DeserializeOwned>(&self, stored: &[u8]) -> Result<T> {
-        let parsed = || anyhow::Ok(serde_json::from_slice(&self.large.resolve(stored)?)?);
-        parsed().context("the receipt store holds a damaged record")
+        self.tree.get(&table.key(id)).context(CANNOT_READ)?.as_deref().map(parse).transpose()
     }
 
     fn all<T: DeserializeOwned>(&self, table: Table) -> Result<Vec<T>> {
@@ -114,7 +75,7 @@ impl Store {
     }
 
     fn scan<T: DeserializeOwned>(&self, table: Table) -> impl Iterator<Item = Result<T>> {
-        self.db.scan_prefix(table.key("")).values().map(|stored| self.parse(&stored?))
+        self.tree.scan(&table.key("")).map(|entry| parse(&entry.context(CANNOT_READ)?.1))
     }
 
     pub fn all_finished(&self) -> impl Iterator<Item = Result<Operation>> {
@@ -142,8 +103,8 @@ impl Store {
     }
 
     pub fn forget_run(&self, batch: &mut Batch, run: &Run) -> Result<()> {
-        for key in self.db.scan_prefix(Table::Steps.key(batch::step_key(&run.family, ""))).keys() {
-            batch.changes.push((key?.to_vec(), None));
+        for step in self.tree.scan(&Table::Steps.key(batch::step_key(&run.family, ""))) {
+            batch.changes.push((step?.0, None));
         }
         batch.set(Table::Runs, &run.id, None::<&Run>);
         Ok(())
@@ -201,11 +162,11 @@ impl Store {
     }
 
     pub fn count_unclosed(&self) -> usize {
-        self.db.scan_prefix(Table::Unclosed.key("")).count()
+        self.tree.scan(&Table::Unclosed.key("")).count()
     }
 
     pub fn size_on_disk(&self) -> Result<u64> {
-        Ok(self.db.size_on_disk()?)
+        self.tree.size_on_disk()
     }
 
     pub fn set_unreported(&self, request: &str, id: Option<&str>) -> Result<()> {
@@ -253,69 +214,13 @@ impl Store {
         self.witness.note(id);
     }
 
-    /// Makes the changes visible. They last only after [`Self::flush`].
+    /// Makes the changes visible, and lets them outlast this process.
     pub fn apply(&self, batch: Batch) -> Result<()> {
-        let applied = || {
-            let (mut atomic, mut replaced) = (sled::Batch::default(), Vec::new());
-            for (key, value) in batch.changes {
-                let stored = self.db.get(&key)?;
-                // sled copies a page for every change, even one that changes nothing.
-                if !batch.is_atomic && stored.as_deref() == value.as_deref() {
-                    continue;
-                }
-                replaced.extend(stored);
-                match (value.map(|value| self.large.store(value)).transpose()?, batch.is_atomic) {
-                    (Some(value), true) => atomic.insert(key, value),
-                    (None, true) => atomic.remove(key),
-                    (Some(value), false) => drop(self.db.insert(key, value)?),
-                    (None, false) => drop(self.db.remove(key)?),
-                }
-            }
-            if batch.is_atomic {
-                self.db.apply_batch(atomic)?;
-            }
-            replaced.iter().for_each(|stored| self.large.discard(stored));
-            anyhow::Ok(())
-        };
-        applied().context(CANNOT_WRITE)
+        self.tree.apply(batch.changes).context("cannot write to the receipt store")
     }
 
-    /// Makes applied changes survive the death of this process. Blocks.
-    pub fn flush(&self) -> Result<()> {
-        self.db.flush().map(drop).context(CANNOT_WRITE)
+    /// Lets applied changes outlast a power cut. Blocks. After an error they may or may not outlast anything.
+    pub fn sync(&self) -> std::io::Result<()> {
+        self.tree.sync()
     }
-
-    /// Makes applied changes survive a power cut. Blocks. After the inner error they may or may not survive anything.
-    pub fn sync(&self) -> Result<std::io::Result<()>> {
-        let discarded = self.large.take_discarded();
-        self.flush()?;
-        crash::point("daemon: flushed, not synced");
-        // A sync is much cheaper if the file's length has not changed. sled reads the zeros as the end of its log.
-        crate::os::file::extend_to_multiple(&self.file, SEGMENT_BYTES);
-        Ok(self.file.sync_data().map(|()| discarded.delete()))
-    }
-}
-
-/// Built under another name, because sled cannot open a store whose creation was cut short.
-fn create(folder: &Path) -> Result<()> {
-    let draft = folder.with_extension("new");
-    if draft.exists() {
-        fs::remove_dir_all(&draft)?;
-    }
-    let db = open_sled(&draft)?;
-    crash::point("daemon: store half created");
-    db.insert("hash-key", [Uuid::new_v4(), Uuid::new_v4()].map(Uuid::into_bytes).as_flattened())?;
-    db.flush()?;
-    drop(db);
-    fs::create_dir(draft.join(large::FOLDER))?;
-    fs::write(draft.join("format"), format!("{FORMAT}\n"))?;
-    for entry in fs::read_dir(&draft)? {
-        File::open(entry?.path())?.sync_all()?;
-    }
-    // sled's threads let go of its lock a moment after the drop.
-    File::open(draft.join("db"))?.lock()?;
-    File::open(&draft)?.sync_all()?;
-    crash::point("daemon: store created");
-    fs::rename(&draft, folder)?;
-    Ok(File::open(folder.join(".."))?.sync_all()?)
 }

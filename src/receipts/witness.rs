@@ -1,6 +1,6 @@
 //! Names the latest operation that the store has made durable, in a file outside it.
 //!
-//! sled takes damage for the torn end of its log, and opens without what follows. Those operations would run again.
+//! sled and the journal take damage for a torn end, and open without what follows. Those operations would run again.
 
 use std::fs::{self, File};
 use std::io;

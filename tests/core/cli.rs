@@ -3,7 +3,7 @@
 use std::process::Output;
 
 use crate::assert_has;
-use crate::support::{Yard, assert_error, is_running, wait_for_exit};
+use crate::support::{Yard, assert_error, is_running};
 
 fn outcome(output: Output) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
@@ -50,11 +50,11 @@ fn doctor_reports_and_stop_leaves_terminals_unless_told() {
     let health = yard.json(&["doctor"]);
     let daemon = yard.processes("daemon")[0];
     assert_has!(health, {"version": env!("CARGO_PKG_VERSION"), "daemon_pid": daemon});
-    assert_has!(health["store"], {"ok": true, "format": 1, "sessions": 1});
+    assert_has!(health["store"], {"ok": true, "format": 2, "sessions": 1});
     assert_has!(health["launchers"][1], {"name": "codex", "ok": false});
 
     assert_has!(yard.json(&["stop"]), {"stopped": true});
-    wait_for_exit(daemon);
+    assert!(!is_running(daemon));
     assert_has!(yard.json(&["stop"]), {"stopped": false});
     assert!(is_running(shell));
     assert_has!(yard.json(&["stop", "--all"]), {"closed": 1});

@@ -37,13 +37,16 @@ fn a_store_that_is_newer_or_damaged_is_refused_and_left_alone() {
     let mut client = yard.connect();
     client.call("pty_open", json!({"session_name": "sh", "operation_id": "kept"}));
     yard.cli(&["stop", "--all"]);
-    let (format, data) = (yard.state().join("receipts/format"), yard.state().join("receipts/db"));
-    fs::write(&format, "99\n").unwrap();
+    let store = yard.state().join("receipts");
+    let format = yard.read(store.join("format"));
+    fs::write(store.join("format"), "99\n").unwrap();
     assert_error(&client.call("pty_open", json!({})), "storage", "format 99");
-    fs::write(&format, "1\n").unwrap();
-    fs::rename(&data, yard.home.join("db")).unwrap();
-    assert_error(&client.call("pty_list", json!({})), "storage", "receipts");
-    fs::rename(yard.home.join("db"), &data).unwrap();
+    fs::write(store.join("format"), format).unwrap();
+    for file in ["db", "journal"] {
+        fs::rename(store.join(file), yard.home.join(file)).unwrap();
+        assert_error(&client.call("pty_list", json!({})), "storage", file);
+        fs::rename(yard.home.join(file), store.join(file)).unwrap();
+    }
     assert_has!(client.result("kept"), {"status": "completed"});
 }
 
@@ -51,35 +54,39 @@ fn a_store_that_is_newer_or_damaged_is_refused_and_left_alone() {
 fn no_damage_to_the_store_lets_an_id_run_again() {
     let yard = Yard::new();
     let mut client = yard.shell();
-    let send =
-        |number: usize| json!({"session_id": "sh", "text": "echo ran >> runs", "operation_id": number.to_string()});
-    (0..20).for_each(|number| assert_has!(client.call("pty_send", send(number)), {"exit_code": 0}));
+    // Enough output for the first ones to have moved from the journal to sled.
+    let command = "echo ran >> runs; printf %14000s | tr ' ' x";
+    let send = |number: usize| json!({"session_id": "sh", "text": command, "operation_id": number.to_string()});
+    (0..50).for_each(|number| assert_has!(client.call("pty_send", send(number)), {"exit_code": 0}));
     yard.cli(&["stop"]);
     let (store, copy) = (yard.state().join("receipts"), yard.home.join("copy"));
     fs::rename(&store, &copy).unwrap();
     assert_error(&client.call("pty_send", send(0)), "storage", "missing");
 
-    let whole = fs::read(copy.join("db")).unwrap();
-    let used = whole.iter().rposition(|byte| *byte != 0).unwrap();
-    let cut = |at: usize| whole[..at].to_vec();
-    let overwritten = |at: usize| [&whole[..at], &[0xa5; 64], &whole[at + 64..]].concat();
-    let mut refusals = 0;
-    for damaged in (0..8).map(|eighth| used * eighth / 8).flat_map(|at| [cut(at), overwritten(at)]) {
-        assert!(yard.command("cp").arg("-r").args([&copy, &store]).status().unwrap().success());
-        fs::write(store.join("db"), damaged).unwrap();
-        for number in [0, 10, 19] {
-            let result = client.call("pty_send", send(number));
-            assert!(result["replayed"] == true || text(&result["error"]["message"]).contains("damaged"), "{result}");
-            refusals += usize::from(result["error"].is_object());
+    for file in ["db", "journal"] {
+        let whole = fs::read(copy.join(file)).unwrap();
+        let used = whole.iter().rposition(|byte| *byte != 0).unwrap();
+        let cut = |at: usize| whole[..at].to_vec();
+        let overwritten = |at: usize| [&whole[..at], &[0xa5; 64], &whole[at + 64..]].concat();
+        let mut refusals = 0;
+        for damaged in (0..8).map(|eighth| used * eighth / 8).flat_map(|at| [cut(at), overwritten(at)]) {
+            assert!(yard.command("cp").arg("-r").args([&copy, &store]).status().unwrap().success());
+            fs::write(store.join(file), damaged).unwrap();
+            for number in [0, 25, 49] {
+                let result = client.call("pty_send", send(number));
+                let is_refused = result["error"].is_object() && text(&result["error"]["message"]).contains("damaged");
+                assert!(result["replayed"] == true || is_refused, "{result}");
+                refusals += usize::from(is_refused);
+            }
+            yard.cli(&["stop"]);
+            fs::remove_dir_all(&store).unwrap();
         }
-        yard.cli(&["stop"]);
-        fs::remove_dir_all(&store).unwrap();
+        assert!(refusals > 0 && yard.count_lines("runs") == 50);
     }
-    assert!(refusals > 0 && yard.count_lines("runs") == 20);
     fs::rename(&copy, &store).unwrap();
     // What a kill leaves while the store is being opened is no damage.
     fs::write(store.join("snap.0000000000FFFFFF.generating"), "").unwrap();
-    assert_has!(client.result("19"), {"status": "completed"});
+    assert_has!(client.result("49"), {"status": "completed"});
 }
 
 /// Each folder in `fixtures/stores` has a store as some version left it, and what that version exported from it.

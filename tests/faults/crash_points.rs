@@ -217,6 +217,21 @@ fn sending_a_command() {
 }
 
 #[test]
+fn sending_a_command_when_the_journal_is_full() {
+    let prepare = |client: &mut Client, _: &Model| {
+        client.call("pty_open", json!({"session_name": "s"}));
+        let journal = format!("{}/.ptyard/state/receipts/journal", text(&client.send_to("s", "echo ~")["output"]));
+        let length = || std::fs::metadata(&journal).unwrap().len();
+        let empty = length();
+        while length() == empty {
+            client.send_to("s", "printf %14000s | tr ' ' x");
+        }
+        ("pty_send", json!({"session_id": "s", "text": "echo ran >> runs", "operation_id": "x", "timeout": 100}))
+    };
+    matrix(&Scenario { prepare, effects: runs, output: None }, &["daemon: journal copied", "daemon: journal retired"]);
+}
+
+#[test]
 fn closing_a_shell_with_a_detached_job() {
     let prepare = |client: &mut Client, _: &Model| {
         client.call("pty_open", json!({"session_name": "s"}));

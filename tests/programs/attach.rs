@@ -60,7 +60,9 @@ fn the_persons_terminal_is_restored_however_it_ends() {
     client.run(r"printf '\e[?1000h\e[?25l\e[?1h'");
     let person = Tmux::start(&yard, "person", 200, 30);
     person.press(&["stty -g > before", "Enter"]);
-    for (round, ending) in [None, Some(Signal::TERM), Some(Signal::HUP), Some(Signal::INT)].into_iter().enumerate() {
+    for (round, ending) in
+        [None].into_iter().chain([Signal::TERM, Signal::HUP, Signal::INT, Signal::TSTP].map(Some)).enumerate()
+    {
         person.press(&["clear", "Enter"]);
         person.attach("sh");
         let modes =

@@ -38,7 +38,7 @@ pub fn recover(daemon: &Arc<Daemon>) -> Result<()> {
     }
     if !unfinished.is_empty() {
         // The last daemon may have died between writing an intent and syncing it.
-        daemon.store.sync()??;
+        daemon.store.sync()?;
     }
     for operation in unfinished {
         let work = operation.work.clone();

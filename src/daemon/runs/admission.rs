@@ -259,7 +259,7 @@ impl Candidate {
         for (record, _) in records.iter().zip(&admitted).filter(|(_, admitted)| admitted.is_some()) {
             batch.put_step(&run.family, &record.report.id, Some(record));
         }
-        cx.daemon.check_store(|store| store.apply(batch))?;
+        cx.daemon.apply(batch)?;
         let (events, stop) = (watch::Sender::new(Vec::new()), watch::Sender::new(is_stopped));
         let live =
             LiveRun { fingerprint, call: cx.call.fallback_id.clone(), events: events.subscribe(), stop: stop.clone() };

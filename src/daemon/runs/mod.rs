@@ -137,7 +137,7 @@ impl Runner {
     fn save(&self, record: &StepRecord) -> Result<()> {
         let mut batch = Batch::default();
         batch.put_step(&self.run.family, &record.report.id, Some(record));
-        self.deputy.daemon.check_store(|store| store.apply(batch))
+        self.deputy.daemon.apply(batch)
     }
 
     fn announce(&self, report: &StepReport) {
