@@ -1,7 +1,6 @@
 //! How front ends reach the daemon: starting it on demand, and again if it dies mid-call.
 
 use std::collections::HashMap;
-use std::process::Stdio;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -11,9 +10,9 @@ use uuid::Uuid;
 
 use crate::api::args::{self, Arguments};
 use crate::api::call::{Answer, Audience, Call, Caller, Request, VARIABLE_PREFIX};
-use crate::api::tools::{self, Effect, Kind};
 use crate::api::{Code, Receipt, Reply, Result, Status, StepReport};
 use crate::config::DAEMON_VARIABLES;
+use crate::daemon::tools::{self, Effect, Kind};
 use crate::frame::Connection;
 use crate::holder::Window;
 use crate::home::Home;
@@ -106,11 +105,7 @@ impl Client {
                 .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-            caller: definition
-                .filter(|tool| {
-                    matches!(tool.kind, Kind::Open | Kind::Confirm | Kind::Launch | Kind::Plan | Kind::Doctor)
-                })
-                .map(|_| self.caller.clone()),
+            caller: definition.filter(|tool| tool.needs_caller).map(|_| self.caller.clone()),
             arguments,
             waited: Duration::ZERO,
         };
@@ -144,7 +139,7 @@ impl Client {
         // An error would promise that nothing was typed.
         let given = |name: &str| call.arguments.get(name).and_then(Value::as_str);
         let id = given("request_id")
-            .map(args::Answer::operation_id)
+            .map(tools::answer::operation_id)
             .or(given("operation_id").or(given("run_id")).map(String::from));
         Ok(Reply::Receipt(Box::new(Receipt {
             operation_id: id.unwrap_or(call.fallback_id),
@@ -201,11 +196,8 @@ impl Client {
                 return Ok(connection);
             }
             let mut daemon = process::background_self(process::DAEMON, &DAEMON_VARIABLES)?;
-            daemon.arg(self.home.root()).stdout(Stdio::piped());
-            let complaint = daemon.spawn().context("cannot start the daemon")?.wait_with_output().await?.stdout;
-            if !complaint.is_empty() {
-                bail!("{}", String::from_utf8_lossy(&complaint));
-            }
+            daemon.arg(self.home.root());
+            process::start_server(daemon).await?;
         }
         bail!("the daemon does not start; see {}", self.home.daemon_log().display())
     }

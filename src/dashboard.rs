@@ -40,16 +40,12 @@ pub async fn start(home: &Home, caller: &Caller) -> Result<Link> {
         return Ok(link);
     }
     let mut server = process::background_self(process::DASHBOARD, &[]).context("cannot find ptyard")?;
-    server
-        .arg(home.root())
-        .envs(&caller.for_http().env.0)
-        .current_dir(caller.cwd.as_deref().unwrap_or("/".as_ref()))
-        .stdout(Stdio::piped());
-    let started = server.spawn().context("cannot start the dashboard")?.wait_with_output().await;
-    match String::from_utf8_lossy(&started.context("cannot start the dashboard")?.stdout) {
-        complaint if complaint.is_empty() => Ok(link(home).await.context("the dashboard does not answer")?),
-        complaint => Err(Code::PreflightFailed.error(format!("The dashboard does not start: {complaint}"))),
-    }
+    // It outlasts the caller, and perhaps the caller's folder.
+    let folder = caller.env.path("HOME").filter(|home| home.is_dir()).unwrap_or("/".into());
+    server.arg(home.root()).envs(&caller.for_http().env.0).current_dir(folder);
+    let failed = |error| Code::PreflightFailed.error(format!("The dashboard does not start: {error}"));
+    process::start_server(server).await.map_err(failed)?;
+    Ok(link(home).await.context("the dashboard does not answer")?)
 }
 
 /// The link that signs in goes to the user's browser, and to a script. A model gets only the bare address.
@@ -59,13 +55,15 @@ pub async fn open(home: &Home, caller: &Caller, audience: Audience) -> Result<Ad
     if audience == Audience::Script {
         return Ok(Address { url: link, hint: "This link signs one browser in, within two minutes.".into() });
     }
-    // Every user can read a program's arguments, so the link is in a page in our private folder.
-    std::fs::write(home.sign_in_page(), format!("<meta http-equiv=refresh content='0; url={link}'>"))
-        .context("cannot write the sign-in page")?;
-    let mut browser = tokio::process::Command::new("xdg-open");
-    browser.arg(home.sign_in_page()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let open_browser = || {
+        // Every user can read a program's arguments, so the link is in a page in our private folder.
+        std::fs::write(home.sign_in_page(), format!("<meta http-equiv=refresh content='0; url={link}'>"))?;
+        let mut browser = tokio::process::Command::new("xdg-open");
+        browser.arg(home.sign_in_page()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        browser.spawn().inspect_err(|_| drop(std::fs::remove_file(home.sign_in_page())))
+    };
     let has_display = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| caller.env.get(name).is_some());
-    let hint = match has_display && browser.spawn().is_ok() {
+    let hint = match has_display && open_browser().is_ok() {
         true => {
             "It is opening in the user's browser. If it does not, they can run `ptyard ui` for a link that signs in."
         }

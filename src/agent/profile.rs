@@ -1,4 +1,4 @@
-//! The format of `launchers/*.toml`. `docs/launchers.md` describes each key.
+//! The format of `launchers/*.toml`. `docs/profiles.md` describes each key.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -33,6 +33,9 @@ pub struct Profile {
     pub run_variables: Vec<String>,
     #[serde(default)]
     pub credential_variables: Vec<String>,
+    /// Those that say where its settings or its service are. `ptyard setup` has them passed on.
+    #[serde(default)]
+    pub setting_variables: Vec<String>,
     pub version: Option<Version>,
     #[serde(default, rename = "check")]
     pub checks: Vec<Check>,
@@ -100,6 +103,10 @@ impl Profile {
         let remove = |text: String, noise: &Pattern| noise.0.replace_all(&text, "").into_owned();
         screen::trimmed(&dialog::unframed(&self.screen.noise.iter().fold(screen.text.clone(), remove)))
     }
+}
+
+fn default_shell_prefix() -> String {
+    "!".into()
 }
 
 fn default_patience_ms() -> u64 {
@@ -172,6 +179,9 @@ pub struct Prompt {
     pub remove: Option<Pattern>,
     #[serde(default)]
     pub padding: Vec<Padding>,
+    /// What makes the rest of a `verbatim` prompt a shell command.
+    #[serde(default = "default_shell_prefix")]
+    pub shell_prefix: String,
     /// The vendor's own commands that `verbatim` does not run.
     #[serde(default)]
     pub refuse: Vec<Refusal>,

@@ -3,6 +3,7 @@
 use unicode_normalization::UnicodeNormalization;
 
 use super::profile;
+use crate::screen::keys;
 use crate::screen::tokens::{self, Token};
 
 /// The prompt without escape sequences and control codes, which could end the paste and act as keys.
@@ -13,8 +14,13 @@ pub fn printable(prompt: &str) -> String {
             text.extend_from_slice(bytes);
         }
     }
-    let text = String::from_utf8_lossy(&text).replace("\r\n", "\n").replace('\r', "\n");
+    let text = keys::with_newlines(&String::from_utf8_lossy(&text));
     text.replace(|character: char| character.is_control() && !matches!(character, '\n' | '\t'), "")
+}
+
+/// What is typed for a `verbatim` prompt.
+pub fn as_command(prompt: &str) -> String {
+    printable(prompt).trim().into()
 }
 
 /// What to paste so that the vendor takes all of `prompt` as a prompt.

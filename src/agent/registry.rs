@@ -12,14 +12,8 @@ use toml::{Table, Value};
 use super::profile::{Profile, Step};
 use crate::api::{self, Code};
 
-const BUILT_IN: [(&str, &str); 6] = [
-    ("claude", include_str!("../../launchers/claude.toml")),
-    ("codex", include_str!("../../launchers/codex.toml")),
-    ("composer", include_str!("../../launchers/composer.toml")),
-    ("gemini", include_str!("../../launchers/gemini.toml")),
-    ("grok", include_str!("../../launchers/grok.toml")),
-    ("opencode", include_str!("../../launchers/opencode.toml")),
-];
+/// The name and text of each file in `launchers/`.
+const BUILT_IN: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/launchers.rs"));
 
 /// The user's profiles as they are on disk: by name, the file and its text or why it cannot be read.
 #[derive(Default, PartialEq)]

@@ -1,15 +1,12 @@
 //! The verdict on a prompt that has been typed. Evidence and time go in; no I/O happens here.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 use std::time::Duration;
-
-use regex::Regex;
 
 use super::gate::State;
 use super::profile::Profile;
 use super::prompt;
-use super::records::{Ending, Event};
+use super::records::{Ending, Event, reset_time};
 use crate::api::{Evidence, Receipt, Status};
 
 /// How far a vendor's record may lag behind its screen on a loaded machine.
@@ -20,11 +17,6 @@ const RECORD_LAG_AFTER_KEY: Duration = Duration::from_secs(2);
 const PASTE_TIME_PER_BYTE: Duration = Duration::from_micros(60);
 /// How long an agent must stay idle after one of its own commands, which may leave no trace in the record.
 const COMMAND_SETTLING: Duration = Duration::from_millis(700);
-
-static RESET_TIME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?im)\b(?:try again|resets?) (?:at |on )?([^·\n]*\d[^·\n]*?)\.?(?:$|\. | ·)")
-        .expect("the pattern is valid")
-});
 
 /// The agent as it is now.
 #[derive(Clone, Copy, Debug)]
@@ -99,8 +91,7 @@ impl Verdict {
                 Some(Self { answer: Some(answer.clone()), ..Self::plain(Status::Completed, evidence) })
             }
             Ending::Failure { reason, message } => {
-                let resets =
-                    RESET_TIME.captures(message).filter(|_| *reason == "usage_limit").map(|found| found[1].into());
+                let resets = reset_time(message).filter(|_| *reason == "usage_limit");
                 Self::because(Status::Failed, evidence, reason, message).map(|failed| Self { resets, ..failed })
             }
             Ending::Interruption => Some(Self::plain(Status::Interrupted, evidence)),

@@ -1,6 +1,5 @@
 //! What callers send and get back, on every interface.
 //!
-//! [`tools`] defines each operation once, from the argument types in [`args`].
 //! A front end wraps a request in a [`call::Call`]; the daemon answers with a
 //! [`Reply`] or an [`Error`], which [`text`] renders for readers.
 
@@ -10,7 +9,6 @@ mod error;
 mod reply;
 mod run;
 mod text;
-pub mod tools;
 
 pub use error::{Code, Error, Refusal, Result};
 pub use reply::*;

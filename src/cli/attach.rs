@@ -24,14 +24,21 @@ pub fn command() -> Command {
     let key = |name: &str| Key::try_from(name.to_owned());
     Command::new("attach")
         .about("Watch a session in this terminal, and type in it. C-] detaches.")
-        .arg(Arg::new("session").value_name("SESSION_ID").required(true))
+        .arg(Arg::new("session").value_name("SESSION_ID").required(true).help("The session's name"))
         .arg(
             Arg::new("read-only")
                 .long("read-only")
                 .action(ArgAction::SetTrue)
                 .help("Neither type nor resize; q detaches too"),
         )
-        .arg(Arg::new("detach-key").long("detach-key").value_name("KEY").default_value("C-]").value_parser(key))
+        .arg(
+            Arg::new("detach-key")
+                .long("detach-key")
+                .value_name("KEY")
+                .default_value("C-]")
+                .value_parser(key)
+                .help("A key as pty_key names it"),
+        )
 }
 
 /// The user's terminal, raw, non-blocking and on its alternate screen until this is dropped.

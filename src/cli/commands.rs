@@ -2,15 +2,40 @@
 
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap_complete::Shell;
 use serde_json::{Map, Value};
 
 use crate::api::args::Arguments;
-use crate::api::tools::{self, Kind, Tool};
 use crate::api::{Code, Result};
+use crate::daemon::tools::{self, Kind, Tool};
 
 /// These may be longer than a command line can be, so `-` reads them from stdin.
 const FROM_STDIN: [&str; 2] = ["text", "prompt"];
 
+/// Help for arguments whose names tell a model enough.
+const HELP: &[(&str, &str)] = &[
+    ("args", "The program's arguments"),
+    ("cols", "Width (120)"),
+    ("cwd", "Working folder; default: the caller's"),
+    ("env", "Variables, on top of the caller's"),
+    ("max_chars", "How much output to show"),
+    ("model", "The vendor's name for it"),
+    ("operation_id", "Your id for the operation; a repeat replays it"),
+    ("operation_ids", "Up to 500"),
+    ("path", "The plan's TOML file"),
+    ("prompt", "Its first turn; on the command line, - reads stdin"),
+    ("reasoning_effort", "Such as low or high"),
+    ("request_id", "From the receipt's input"),
+    ("rows", "Height (40)"),
+    ("run_id", "The run's id"),
+    ("session_id", "The session's name"),
+    ("session_name", "Becomes the session_id"),
+    ("text", "On the command line, - reads stdin"),
+    ("worktree_copy", "Globs of untracked files to copy into it"),
+    ("worktree_setup", "A command to run in it first"),
+];
+
+const GETTING_STARTED: &str = "Start with `ptyard doctor`, then `ptyard setup claude` or `ptyard open work`.";
 const EXIT_STATUS: &str = "\
 Exit status: 0 success; 1 failed, interrupted or a non-zero exit code; 2 an error, or not delivered;
 3 not finished; 4 unknown.";
@@ -24,12 +49,16 @@ pub fn command() -> Command {
     Command::new("ptyard")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help(EXIT_STATUS)
+        .after_help(format!("{GETTING_STARTED}\n\n{EXIT_STATUS}"))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .args([json, exact])
+        .subcommand(super::setup::command())
         .subcommand(Command::new("mcp").about("Serve the tools to an MCP client over stdio."))
-        .subcommands(tools::all().map(subcommand))
+        // Building every tool's schema would slow each call.
+        .subcommands(
+            tools::ALL.iter().map(|tool| Command::new(tool.subcommand).about(tool.description).defer(with_arguments)),
+        )
         .subcommand(Command::new("export").about("Write every receipt as a line of JSON, oldest first."))
         .subcommand(super::attach::command())
         .subcommand(super::serve::command())
@@ -43,6 +72,37 @@ pub fn command() -> Command {
                 )
                 .arg(all),
         )
+        .subcommand(
+            Command::new("completions")
+                .about("Print a shell's completion script.")
+                .arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)))
+                .after_help(examples(
+                    "completions",
+                    &[
+                        "bash > ~/.local/share/bash-completion/completions/ptyard",
+                        "fish > ~/.config/fish/completions/ptyard.fish",
+                    ],
+                )),
+        )
+}
+
+pub fn examples(subcommand: &str, examples: &[&str]) -> String {
+    examples.iter().fold("Examples:".into(), |text, example| format!("{text}\n  ptyard {subcommand} {example}"))
+}
+
+pub fn completions(matches: &ArgMatches) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(
+        *matches.get_one::<Shell>("shell").expect("required"),
+        &mut command(),
+        "ptyard",
+        &mut script,
+    );
+    String::from_utf8_lossy(&script).into()
+}
+
+pub fn tool(subcommand: &str) -> Option<&'static Tool> {
+    tools::ALL.iter().find(|tool| tool.subcommand == subcommand)
 }
 
 fn properties(tool: &Tool) -> Map<String, Value> {
@@ -57,8 +117,11 @@ fn positional_id(tool: &Tool, name: &str) -> Option<String> {
     tool.positional.contains(&name).then(|| name.to_uppercase())
 }
 
-fn subcommand(tool: &Tool) -> Command {
-    let mut command = Command::new(tool.subcommand).about(tool.description);
+fn with_arguments(mut command: Command) -> Command {
+    let tool = tool(command.get_name()).expect("it is a tool's subcommand");
+    if !tool.examples.is_empty() {
+        command = command.after_help(examples(tool.subcommand, tool.examples));
+    }
     if tool.kind == Kind::Launch {
         command = command.arg(
             Arg::new("launcher")
@@ -84,12 +147,11 @@ fn subcommand(tool: &Tool) -> Command {
 }
 
 fn typed(arg: Arg, name: &str, property: &Value) -> Arg {
-    let help = match property["description"].as_str().unwrap_or_default() {
-        _ if FROM_STDIN.contains(&name) => "The text, or - to read it from stdin",
+    let usual = HELP.iter().find(|(known, _)| *known == name).map(|(_, help)| *help);
+    let help = match property["description"].as_str().or(usual) {
         // A script's default differs from a model's.
         _ if name == "timeout" => "Seconds to wait; the work goes on after it",
-        _ if name == "operation_id" && !arg.is_positional() => "Your id for this call; a repeat replays it",
-        description => description,
+        help => help.unwrap_or_default(),
     };
     let arg = arg.help(help.to_owned()).value_name(name.to_uppercase());
     match (property["type"].as_str(), property["enum"].as_array()) {

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::json;
 
-use super::commands::text_or_stdin;
+use super::commands::{examples, text_or_stdin};
 use super::report::Report;
 use crate::api::{Code, Result, Verdict};
 use crate::config::Config;
 use crate::guard::{self, Place, Reader};
 use crate::home::Home;
+use crate::screen::keys::with_newlines;
 
 pub fn command() -> Command {
     Command::new("guard")
@@ -25,12 +26,13 @@ pub fn command() -> Command {
         )
         .arg(Arg::new("cwd").long("cwd").value_parser(value_parser!(PathBuf)).help("Where it would run; default: here"))
         .arg(Arg::new("sql").long("sql").action(ArgAction::SetTrue).help("Judge it as typed at a database's prompt"))
+        .after_help(examples("guard", &["-- 'rm -rf build'", "--sql 'DELETE FROM users'"]))
 }
 
 pub fn run(home: &Home, matches: &ArgMatches, report: Report) -> Result<ExitCode> {
     let text = match &matches.get_many::<String>("text").into_iter().flatten().map(String::as_str).collect::<Vec<_>>()[..]
     {
-        [text] => text_or_stdin(text)?.replace("\r\n", "\n").replace('\r', "\n"),
+        [text] => with_newlines(&text_or_stdin(text)?),
         words => guard::command_line(words.iter().copied()),
     };
     let cwd = matches.get_one::<PathBuf>("cwd").map_or_else(std::env::current_dir, std::path::absolute);

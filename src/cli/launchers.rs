@@ -28,7 +28,7 @@ const SETTLING: Duration = Duration::from_millis(700);
 pub fn command() -> Command {
     let check = Command::new("check")
         .about("Start a launcher's CLI in this folder, say which rule matches its screen, and save a recording. Types nothing.")
-        .arg(Arg::new("name").value_name("NAME").required(true))
+        .arg(Arg::new("name").value_name("NAME").required(true).help("The launcher"))
         .arg(Arg::new("trust").long("trust").action(ArgAction::SetTrue).help("Trust this folder for this start"));
     Command::new("launchers").about("List the launchers, or check one against its installed CLI.").subcommand(check)
 }

@@ -4,9 +4,12 @@ mod attach;
 mod commands;
 mod guard;
 mod launchers;
+#[cfg(test)]
+mod reference;
 mod report;
 mod run;
 mod serve;
+mod setup;
 mod worktrees;
 
 use std::ffi::OsString;
@@ -18,9 +21,9 @@ use serde_json::json;
 
 use crate::api::args::Arguments;
 use crate::api::call::Audience;
-use crate::api::tools::{self, AGENT_SUFFIX, Kind, Tool};
 use crate::api::{Code, Reply, Result};
 use crate::client::Client;
+use crate::daemon::tools::{AGENT_SUFFIX, Kind, Tool};
 use crate::home::{Folder, Home};
 use crate::os::process;
 use report::Report;
@@ -51,7 +54,7 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
             client.is_exact = matches.get_flag("no-redact");
             client
         };
-        match tools::all().find(|tool| tool.subcommand == subcommand) {
+        match commands::tool(subcommand) {
             Some(tool) if matches!(tool.kind, Kind::Plan | Kind::Runs) => {
                 run::run(&client(), tool, matches, report).await
             }
@@ -62,6 +65,11 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
             }
             None if subcommand == "attach" => attach::run(&client(), matches).await,
             None if subcommand == "serve" => serve::run(home.clone(), matches, report).await,
+            None if subcommand == "setup" => setup::run(&home, matches, report).map(|()| ExitCode::SUCCESS),
+            None if subcommand == "completions" => {
+                report::print(std::io::stdout(), commands::completions(matches).trim_end());
+                Ok(ExitCode::SUCCESS)
+            }
             None if subcommand == "guard" => guard::run(&home, matches, report),
             None if subcommand == "export" => export(&client()).await,
             None if subcommand == "stop" => {

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use crate::api::tools::Kind;
 use crate::api::{Error, Evidence, Receipt, Reply, RunStatus, Shown, Status, word};
+use crate::daemon::tools::Kind;
 
 const FAILED: u8 = 1;
 const ERROR: u8 = 2;
@@ -20,7 +20,7 @@ pub struct Report {
 }
 
 /// A reader that has closed the pipe has had what it wanted.
-fn print(mut stream: impl Write, text: impl Display) {
+pub fn print(mut stream: impl Write, text: impl Display) {
     let _ = stream.write_all(format!("{text}\n").as_bytes());
 }
 

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::drivers::agent;
+use super::drivers::{agent, close};
 use super::locks::Lock;
-use super::{Daemon, locked, sessions, worktrees};
+use super::{Daemon, locked, sessions};
 use crate::agent::gate::State;
 use crate::config::Config;
 use crate::holder::{self, protocol};
 use crate::home::Home;
-use crate::receipts::{Batch, Session};
+use crate::receipts::{Batch, Run, Session};
 use crate::shell::note::Phase;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -72,10 +72,7 @@ async fn close_idle(daemon: &Arc<Daemon>, max_idle: Duration) -> Result<()> {
         };
         if is_dispensable && is_unused()? {
             let _already_gone = link.close(None).await;
-            worktrees::release_own(daemon, &session).await;
-            let (session, mut batch) = (daemon.store.session(terminal)?, Batch::default());
-            batch.close_session(&Session { closed_at: session.closed_at.or(Some(Timestamp::now())), ..session });
-            daemon.commit(batch).await?;
+            close::record(daemon, terminal).await?;
             tracing::info!(%terminal, "closed an idle session");
         }
     }
@@ -98,7 +95,7 @@ fn has_nothing_to_lose(
             let is_idle = profile.recognise(screen).is_some_and(|found| found.rule.state == State::Idle);
             is_idle
                 && (profile.resume.is_some() || !session.has_history)
-                && agent::background_work(&profile, session, screen)?.is_empty()
+                && agent::background_work(&profile, &mut agent::Subagents::of(&profile, session)?, screen)?.is_empty()
         }
     };
     Ok(is_at_rest && status.people.viewers == 0 && Duration::from_millis(status.idle_ms) > max_idle)
@@ -149,11 +146,11 @@ async fn expire(daemon: &Arc<Daemon>, retention: Duration) -> Result<()> {
         }
     }
     let mut batch = Batch::default();
-    for run in daemon.store.all_runs() {
-        let run = run?;
-        if is_older(run.finished_at, retention) && !locked(&daemon.runs).contains_key(&run.id) {
-            daemon.store.forget_run(&mut batch, &run)?;
-        }
+    let runs = daemon.store.all_runs().collect::<Result<Vec<_>>>()?;
+    let is_wanted = |run: &&Run| !is_older(run.finished_at, retention) || locked(&daemon.runs).contains_key(&run.id);
+    let wanted: HashSet<_> = runs.iter().filter(is_wanted).map(|run| &run.family).collect();
+    for run in runs.iter().filter(|run| !wanted.contains(&run.family)) {
+        daemon.store.forget_run(&mut batch, run)?;
     }
     batch.set_swept_at(Timestamp::now());
     daemon.commit(batch).await

@@ -26,11 +26,12 @@ mod screening;
 mod server;
 mod sessions;
 mod space;
-mod tools;
+pub mod tools;
 mod wait;
 mod worktrees;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
@@ -43,6 +44,8 @@ use crate::agent::registry::{Registry, Sources};
 use crate::crash;
 use crate::holder::Link;
 use crate::home::Home;
+use crate::output::log::Log;
+use crate::output::{Excerpt, Keep, View};
 use crate::receipts::{Batch, Session, Store};
 pub use server::run;
 
@@ -112,6 +115,21 @@ impl Daemon {
 
     fn link(&self, terminal: Uuid, operation: Option<&str>) -> Link {
         Link::new(self.home.terminal(terminal), operation)
+    }
+
+    async fn excerpt(
+        &self,
+        terminal: Uuid,
+        view: View,
+        span: Range<u64>,
+        max_chars: usize,
+        keep: Keep,
+    ) -> Result<Excerpt> {
+        /// Rendering this much takes less time than handing it to another thread.
+        const SMALL: u64 = 4 << 10;
+        let (folder, small) = (self.home.terminal(terminal).output(), span.end.saturating_sub(span.start) <= SMALL);
+        let load = move || Log::consult(&folder, |log| Excerpt::load(log, span.clone(), view, max_chars, keep));
+        if small { Ok(load()?) } else { off_thread(load).await }
     }
 
     /// The launchers as the user's files are now.

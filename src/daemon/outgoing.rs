@@ -1,6 +1,7 @@
 //! The one filter that every reply passes on its way out.
 
 use super::context::Context;
+use crate::agent::dialog;
 use crate::api::{Input, InputKind, Receipt, Reply, Result, Shown, StepReport, Verdict};
 use crate::guard::{self, Objection, Reader};
 use crate::receipts::Session;
@@ -73,8 +74,8 @@ pub fn objection_to(cx: &Context, session: &Session, request: &Input) -> Option<
         _ if request.kind != InputKind::Approval => None,
         Some(command) => judge(Reader::Shell, command),
         None => {
-            let rows: Vec<&str> =
-                request.text.lines().map(|row| row.trim_start_matches([' ', '│']).trim_start_matches("$ ")).collect();
+            let text = dialog::unframed(&request.text);
+            let rows: Vec<&str> = text.lines().map(|row| row.trim_start().trim_start_matches("$ ")).collect();
             // A long command is wrapped, up to a blank row.
             let wrapped = |from: usize| rows[from..].split(|row| row.is_empty()).next().unwrap_or_default().join(" ");
             (0..rows.len()).find_map(|row| {

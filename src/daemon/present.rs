@@ -1,17 +1,12 @@
 //! Telling a caller where an operation stands.
 
-use std::ops::Range;
-
-use uuid::Uuid;
-
 use super::context::Context;
 use super::job::Handle;
+use super::sessions;
 use super::wait::Wait;
-use super::{Daemon, off_thread, sessions};
 use crate::api::call::Audience;
 use crate::api::{Evidence, InputKind, Receipt, Result, Shown, Status};
-use crate::output::log::Log;
-use crate::output::{Excerpt, Keep, View};
+use crate::output::Keep;
 use crate::receipts::{Output, Session};
 
 const DEFAULT_ANSWER_CHARS: usize = 30_000;
@@ -44,7 +39,7 @@ impl Wait {
                 let mut excerpt = redacted.filter(|_| cx.redacts()).unwrap_or(excerpt);
                 if excerpt.needs_reloading_for(self.output_chars(), keep(cx))
                     && let Ok(longer) =
-                        load_excerpt(&cx.daemon, terminal, cx.view(&session), span, self.output_chars(), keep(cx)).await
+                        cx.daemon.excerpt(terminal, cx.view(&session), span, self.output_chars(), keep(cx)).await
                     && longer.dropped_bytes() <= excerpt.dropped_bytes()
                 {
                     excerpt = longer;
@@ -71,31 +66,17 @@ impl Wait {
             return Some(Output::Text(screen.trimmed()));
         }
         let span = note.output_from?..note.end.as_ref().map_or(status.log_end, |end| end.output_to);
-        let excerpt =
-            load_excerpt(&cx.daemon, session.terminal, cx.view(session), span.clone(), self.output_chars(), keep(cx))
-                .await
-                .ok()?;
+        let excerpt = cx
+            .daemon
+            .excerpt(session.terminal, cx.view(session), span.clone(), self.output_chars(), keep(cx))
+            .await
+            .ok()?;
         Some(Output::Terminal { resume_at: span.end, span, excerpt, redacted: None })
     }
 }
 
 pub fn keep(cx: &Context) -> Keep {
     if cx.config.clone().unwrap_or_default().output.reduce { Keep::Relevant } else { Keep::BothEnds }
-}
-
-pub async fn load_excerpt(
-    daemon: &Daemon,
-    terminal: Uuid,
-    view: View,
-    span: Range<u64>,
-    max_chars: usize,
-    keep: Keep,
-) -> anyhow::Result<Excerpt> {
-    /// Rendering this much takes less time than handing it to another thread.
-    const SMALL: u64 = 4 << 10;
-    let (folder, small) = (daemon.home.terminal(terminal).output(), span.end.saturating_sub(span.start) <= SMALL);
-    let load = move || Log::consult(&folder, |log| Excerpt::load(log, span.clone(), view, max_chars, keep));
-    if small { Ok(load()?) } else { off_thread(load).await }
 }
 
 /// Records that the caller is being told: a final receipt is no longer there for a call

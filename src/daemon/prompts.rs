@@ -1,7 +1,7 @@
 //! Shells that were left at their prompt, so that the next send need not ask first.
 //! The holder still checks as it types.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use uuid::Uuid;
@@ -16,9 +16,9 @@ use crate::shell::note::Phase;
 /// Each costs a descriptor.
 const MAX_KEPT: usize = 32;
 
-/// By terminal: the operation that ended at the prompt, its open link, and the shell as it was then.
+/// Oldest first: the terminal, the operation that ended at the prompt, its open link, and the shell as it was then.
 #[derive(Default)]
-pub struct Prompts(Mutex<HashMap<Uuid, (String, Link, Status)>>);
+pub struct Prompts(Mutex<VecDeque<(Uuid, String, Link, Status)>>);
 
 impl Prompts {
     pub fn left_by(&self, job: &Job, link: Link, status: &Status) {
@@ -26,8 +26,9 @@ impl Prompts {
             return;
         }
         let mut prompts = locked(&self.0);
+        prompts.retain(|(terminal, ..)| *terminal != job.terminal);
         if prompts.len() >= MAX_KEPT {
-            prompts.clear();
+            prompts.pop_front();
         }
         let (foreground, shell_is_local) = (status.foreground.clone(), status.shell_is_local);
         let status = Status {
@@ -37,12 +38,14 @@ impl Prompts {
             people: status.people,
             ..Status::default()
         };
-        prompts.insert(job.terminal, (job.id.clone(), link, status));
+        prompts.push_back((job.terminal, job.id.clone(), link, status));
     }
 
     /// A link for `operation`, if nothing has been typed since the shell was seen at its prompt.
     pub fn take(&self, session: &Session, operation: &str) -> Option<(Link, Status)> {
-        let (last, link, status) = locked(&self.0).remove(&session.terminal)?;
+        let mut prompts = locked(&self.0);
+        let index = prompts.iter().position(|(terminal, ..)| *terminal == session.terminal)?;
+        let (_, last, link, status) = prompts.remove(index)?;
         link.reused_for(operation).filter(|_| last == session.last_input).map(|link| (link, status))
     }
 }

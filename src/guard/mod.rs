@@ -17,8 +17,6 @@ mod sql;
 mod words;
 mod wrappers;
 
-use serde::{Deserialize, Serialize};
-
 use crate::api::Verdict;
 pub use place::Place;
 use script::Walk;
@@ -37,7 +35,7 @@ pub enum Reader {
 }
 
 /// Why a text is not to be entered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Objection {
     pub rule: String,
     /// What it would do, to follow "it".

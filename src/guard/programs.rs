@@ -38,8 +38,8 @@ impl Walk<'_> {
         }
         let is_on_test_data =
             is_one_of(program, "rails rake") && self.variables.get("RAILS_ENV").is_some_and(|env| env == "test");
-        if !self.settings.exempts(program, arguments) && !is_on_test_data {
-            let objection = (self.settings.broken_rule(program, arguments))
+        if !self.settings.exempts(program, arguments) {
+            let objection = (self.settings.broken_rule(program, arguments, is_on_test_data))
                 .or_else(|| files::objection(program, arguments, &self.place))
                 .or_else(|| sql::in_command(program, arguments, &stdin))
                 .or_else(|| path.starts_with(FETCHED).then(runs_fetched_code));

@@ -236,7 +236,8 @@ impl<'a> Walk<'a> {
     /// Gives what it prints, unless it is empty.
     fn finish(&mut self, Command { words, stdin, writes, .. }: Command) -> Option<String> {
         let output = (!words.is_empty()).then(|| self.command(&words, stdin));
-        let is_exempt = words.first().is_some_and(|program| self.settings.exempts(program, &words[1..]));
+        let is_exempt =
+            words.first().is_some_and(|program| self.settings.exempts(super::programs::name(program), &words[1..]));
         for (file, appends) in &writes {
             self.write(file, *appends, output.as_deref().unwrap_or_default(), is_exempt);
         }

@@ -33,7 +33,7 @@ const INERT: [&str; 17] = [
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub tripwire: bool,
+    tripwire: bool,
     /// Commands that the tripwire lets through.
     exempt: Vec<Pattern>,
     /// If given, the only commands that may run.
@@ -115,7 +115,8 @@ impl Settings {
         self.exempt.iter().any(|exempt| exempt.matches(program, arguments, Strictness::Strict))
     }
 
-    pub(super) fn broken_rule(&self, program: &str, arguments: &[String]) -> Option<Objection> {
+    /// The built-in rules spare test data; the user's own know no exception.
+    pub(super) fn broken_rule(&self, program: &str, arguments: &[String], is_on_test_data: bool) -> Option<Objection> {
         let is_broken =
             |rule: &&Rule| rule.commands.iter().any(|command| command.matches(program, arguments, Strictness::Loose));
         let is_rehearsal = || arguments.iter().any(|argument| REHEARSALS.contains(&argument.as_str()));
@@ -123,7 +124,7 @@ impl Settings {
             .rule
             .iter()
             .find(is_broken)
-            .or_else(|| BUILT_IN.rule.iter().find(is_broken).filter(|_| !is_rehearsal()))?;
+            .or_else(|| BUILT_IN.rule.iter().find(is_broken).filter(|_| !is_on_test_data && !is_rehearsal()))?;
         Some(Objection::tripwire(&rule.name, rule.reason.as_deref().unwrap_or("matches a rule in config.toml")))
     }
 }

@@ -100,12 +100,13 @@ impl Client {
         self.viewer.as_ref().filter(|_| self.outbox.is_empty())?.due(terminal)
     }
 
+    /// Its last picture is due at once.
     pub fn redraw_if_due(&mut self, terminal: &mut Terminal) {
-        if self.picture_due(terminal).is_some_and(|due| due <= Instant::now())
+        if (terminal.has_exited() || self.picture_due(terminal).is_some_and(|due| due <= Instant::now()))
             && let Some(viewer) = &mut self.viewer
         {
             let picture = viewer.redraw(terminal);
-            self.outbox = if self.console.is_some() { picture.drawing.into() } else { frame::encode(&picture) };
+            self.outbox.extend(if self.console.is_some() { picture.drawing.into() } else { frame::encode(&picture) });
         }
     }
 

@@ -123,9 +123,6 @@ impl Holder {
     }
 
     fn seat_viewers(&mut self) -> io::Result<()> {
-        if self.terminal.has_exited() {
-            self.clients.retain(|client| client.viewer.is_none());
-        }
         if self.clients.iter().any(|client| client.viewer.is_some()) && !self.terminal.has_viewers() {
             // The daemon takes an idle link that is still open as proof that the shell is where it was.
             self.clients
@@ -133,7 +130,11 @@ impl Holder {
         }
         let viewers = || self.clients.iter().filter_map(|client| client.viewer.as_ref());
         let windows: Vec<_> = viewers().filter(|viewer| viewer.can_type).map(|viewer| viewer.window).collect();
-        self.terminal.seat(viewers().count(), &windows)
+        if self.terminal.has_exited() {
+            self.terminal.seat(0, &[])
+        } else {
+            self.terminal.seat(viewers().count(), &windows)
+        }
     }
 
     /// Sleeps until there is work. Says whether there is output, a child's exit, a connection and a request.
@@ -247,7 +248,8 @@ impl Holder {
             }
             client.redraw_if_due(terminal);
             // A viewer's end is noticed when it is read, which also gives the terminal its size back.
-            client.flush().is_ok() || client.viewer.is_some()
+            let is_reachable = client.flush().is_ok();
+            if client.viewer.is_some() { !terminal.has_exited() } else { is_reachable }
         });
     }
 

@@ -112,15 +112,19 @@ impl Access {
                 ([(header::SET_COOKIE, cookie)], Redirect::to(&format!("/#token={}", self.token))).into_response(),
             );
         }
-        let items = |name, separator| text(name).unwrap_or_default().split(separator).map(str::trim);
         let bearer = text(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let in_protocols =
-            items(header::SEC_WEBSOCKET_PROTOCOL, ',').filter_map(|protocol| protocol.strip_prefix(PROTOCOL_PREFIX));
+        let in_protocols = text(header::SEC_WEBSOCKET_PROTOCOL)
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|protocol| protocol.trim().strip_prefix(PROTOCOL_PREFIX));
         let has_token =
             bearer.map(|(_, token)| token).into_iter().chain(in_protocols).any(|token| is_same(token, &self.token));
-        let has_cookie = is_file && items(header::COOKIE, ';').any(|cookie| is_same(cookie, &self.cookie));
+        // Those of other servers on this host come with it, and need not be ASCII.
+        let cookies = request.headers().get(header::COOKIE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let has_cookie =
+            is_file && cookies.unwrap_or_default().split(';').any(|cookie| is_same(cookie.trim(), &self.cookie));
         (!has_token && !has_cookie).then(|| {
             let message = "Send the token that `ptyard serve` printed, as Authorization: Bearer TOKEN. In a browser, open the link that `ptyard ui` prints.";
             ([(header::WWW_AUTHENTICATE, "Bearer")], refusal(StatusCode::UNAUTHORIZED, "unauthorized", message)).into_response()

@@ -15,6 +15,7 @@ use crate::api::{Reply, Result};
 
 /// Whether a program waits for input is no event, so the daemon is asked.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// With many sessions it is asked less often, to take no more than this part of its time.
 const PAUSE_PER_WORK: u32 = 20;
 
@@ -35,7 +36,7 @@ pub async fn stream(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
                 tokio::time::sleep(pause).await;
                 let began = Instant::now();
                 let now = state(&shared).await.unwrap_or_else(|error| json!({ "error": error }));
-                pause = SHORTEST_PAUSE.max(began.elapsed() * PAUSE_PER_WORK);
+                pause = (began.elapsed() * PAUSE_PER_WORK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
                 if now != last {
                     return Some((Ok::<_, Infallible>(Event::default().data(now.to_string())), (shared, now, pause)));
                 }

@@ -4,7 +4,7 @@ use axum::http::Method;
 use serde_json::{Value, json};
 
 use super::rest::{self, IDEMPOTENCY_KEY, Route};
-use crate::api::tools::Kind;
+use crate::daemon::tools::Kind;
 
 pub fn document() -> Value {
     let mut paths = json!({

@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::Shared;
 use crate::api::args::Arguments;
-use crate::api::tools::{self, AGENT_SUFFIX, Effect, Kind, Tool};
 use crate::api::{Code, Error, Reply, Result, RunStatus};
+use crate::daemon::tools::{self, AGENT_SUFFIX, Effect, Kind, Tool};
 
 pub const PREFIX: &str = "/api/v1";
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
@@ -29,7 +29,7 @@ pub struct Route {
 }
 
 pub fn all() -> impl Iterator<Item = Route> {
-    tools::all().map(|tool| {
+    tools::ALL.iter().map(|tool| {
         let schema = (tool.schema)();
         let takes = |name: &&str| schema["properties"].get(name).is_some();
         let path = match tool.kind {
@@ -104,6 +104,7 @@ fn read(
 fn status_of(reply: &Reply) -> StatusCode {
     match reply {
         Reply::Receipt(receipt) | Reply::Turn(receipt) if !receipt.status.is_final() => StatusCode::ACCEPTED,
+        Reply::Results(receipts) if receipts.iter().any(|receipt| !receipt.status.is_final()) => StatusCode::ACCEPTED,
         Reply::Run(run) if matches!(run.status, RunStatus::Running | RunStatus::NeedsInput) => StatusCode::ACCEPTED,
         _ => StatusCode::OK,
     }

@@ -15,16 +15,16 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use rustix::event::{PollFd, PollFlags};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::agent::preflight::installed_at;
 use crate::agent::profile::Profile;
 use crate::agent::registry::{Registry, Sources};
 use crate::api::call::{Audience, Caller};
-use crate::api::tools::{self, AGENT_SUFFIX, Effect};
 use crate::api::{self, Reply};
 use crate::client::Client;
 use crate::config::Config;
+use crate::daemon::tools::{self, AGENT_SUFFIX, Effect, Kind};
 use crate::home::Home;
 
 /// Some clients show a model only this until it asks for the tools.
@@ -69,8 +69,9 @@ pub fn over_http(
 ) -> StreamableHttpService<Server, LocalSessionManager> {
     let server =
         move || Ok(Server { client: Client::of(caller.clone(), home.clone(), Audience::Model), home: home.clone() });
-    let config =
-        StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(max_body_bytes);
+    // In a session a call goes on when its connection drops, and its reply to nobody would count as reported.
+    let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false);
+    let config = config.disable_allowed_hosts().with_max_request_body_bytes(max_body_bytes);
     StreamableHttpService::new(server, Default::default(), config)
 }
 
@@ -87,6 +88,7 @@ fn describe(name: String, description: String, tool: &tools::Tool) -> Tool {
     // Left out, the hints mean destructive, not idempotent and open-world.
     let hints = match tool.effect {
         Effect::Observes => hints.read_only(true).open_world(false),
+        Effect::Serves => hints.destructive(false),
         Effect::Ends => hints.read_only(false).destructive(true).idempotent(true).open_world(false),
         Effect::Runs => hints.read_only(false).destructive(true),
     };
@@ -123,14 +125,17 @@ impl ServerHandler for Server {
         for problem in registry.launchers.values().filter_map(|profile| profile.as_ref().err()) {
             tracing::warn!("{problem}");
         }
-        let fixed = tools::FIXED.iter().map(|tool| describe(tool.name.into(), tool.description.into(), tool));
+        let fixed = tools::ALL
+            .iter()
+            .filter(|tool| tool.is_listed && tool.kind != Kind::Launch)
+            .map(|tool| describe(tool.name.into(), tool.description.into(), tool));
         let is_listed =
             |profile: &Profile| profile.always_listed || installed_at(profile, &self.client.caller.env).is_some();
         let agents = registry.profiles().filter(|(_, profile)| is_listed(profile)).map(|(name, profile)| {
             describe(
                 format!("{name}{AGENT_SUFFIX}"),
-                format!("{}. {}", profile.title, tools::LAUNCH.description),
-                &tools::LAUNCH,
+                format!("{}. {}", profile.title, tools::launch::TOOL.description),
+                &tools::launch::TOOL,
             )
         });
         Ok(ListToolsResult::with_all_items(fixed.chain(agents).collect()))
@@ -147,14 +152,16 @@ impl ServerHandler for Server {
                 None,
             ));
         }
+        let arguments = request.arguments.unwrap_or_default();
+        let answered = arguments.get("request_id").and_then(Value::as_str).map(String::from);
         let outcome = tokio::select! {
             biased;
             () = context.ct.cancelled() => return Err(ErrorData::internal_error("The wait was cancelled; the work goes on.", None)),
-            outcome = self.client.call(&request.name, request.arguments.unwrap_or_default()) => outcome,
+            outcome = self.client.call(&request.name, arguments) => outcome,
             never = report_progress(&context) => match never {},
         };
         let takes_tasks = context.client_capabilities().is_some_and(|client| client.supports_tasks());
-        let task = outcome.as_ref().ok().filter(|_| takes_tasks).and_then(tasks::begin);
+        let task = outcome.as_ref().ok().filter(|_| takes_tasks).and_then(|reply| tasks::begin(reply, answered));
         Ok(task.map_or_else(|| tool_result(outcome).into(), CallToolResponse::Task))
     }
 
@@ -163,7 +170,7 @@ impl ServerHandler for Server {
         request: GetTaskParams,
         _: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        tasks::receipt(&self.client, &request.task_id).await.map(tasks::state)
+        tasks::poll(&self.client, &request.task_id).await
     }
 
     /// As with a call, this ends the wait and not the work.

@@ -13,20 +13,24 @@ use crate::client::Client;
 const POLL_WAIT_SECONDS: f64 = 1.0;
 const POLL_INTERVAL_MS: u64 = 500;
 
-fn task(receipt: &Receipt) -> Task {
+/// A task that has completed stays so. A turn that goes on after an answer is therefore a new one, with this in its id.
+const AFTER: &str = " after request ";
+
+fn task(id: &str, receipt: &Receipt) -> Task {
     let now = Timestamp::now().to_string();
-    Task::new(&receipt.operation_id, TaskStatus::Working, &now, &now)
+    Task::new(id, TaskStatus::Working, &now, &now)
         .with_status_message(Receipt { hint: None, ..receipt.clone() }.facts())
         .with_poll_interval_ms(POLL_INTERVAL_MS)
 }
 
 /// A turn that has outlasted its call's wait, for the client to wake its model with later.
-pub fn begin(reply: &Reply) -> Option<CreateTaskResult> {
+pub fn begin(reply: &Reply, answered: Option<String>) -> Option<CreateTaskResult> {
     let Reply::Turn(receipt) = reply else { return None };
-    (!receipt.status.ends_wait()).then(|| CreateTaskResult::new(task(receipt)))
+    let id = receipt.operation_id.clone() + &answered.map(|request| format!("{AFTER}{request}")).unwrap_or_default();
+    (!receipt.status.ends_wait()).then(|| CreateTaskResult::new(task(&id, receipt)))
 }
 
-pub async fn receipt(client: &Client, id: &str) -> Result<Receipt, ErrorData> {
+async fn receipt(client: &Client, id: &str) -> Result<Receipt, ErrorData> {
     let arguments =
         Arguments::from_iter([("operation_ids".into(), json!([id])), ("timeout".into(), json!(POLL_WAIT_SECONDS))]);
     match client.call("op_result", arguments).await {
@@ -38,12 +42,16 @@ pub async fn receipt(client: &Client, id: &str) -> Result<Receipt, ErrorData> {
 }
 
 /// A turn that needs input completes its task too: it is the model that must answer, not the client.
-pub fn state(receipt: Receipt) -> GetTaskResult {
-    let task = task(&receipt);
+pub async fn poll(client: &Client, id: &str) -> Result<GetTaskResult, ErrorData> {
+    let receipt = match (receipt(client, id).await, id.rsplit_once(AFTER)) {
+        (Err(_), Some((operation, _))) => receipt(client, operation).await?,
+        (found, _) => found?,
+    };
+    let task = task(id, &receipt);
     let payload =
         match receipt.status.ends_wait().then(|| json!(super::tool_result(Ok(Reply::Turn(Box::new(receipt)))))) {
             Some(serde_json::Value::Object(result)) => TaskPayload::Completed { result },
             _ => TaskPayload::Working,
         };
-    GetTaskResult::new(DetailedTask::new(task, payload))
+    Ok(GetTaskResult::new(DetailedTask::new(task, payload)))
 }

@@ -29,6 +29,13 @@ pub fn background_self(role: &str, variables: &[&str]) -> io::Result<tokio::proc
     Ok(command)
 }
 
+/// Starts a server from [`background_self`]. It closes its stdout once it is serving, or first writes why it cannot.
+pub async fn start_server(mut server: tokio::process::Command) -> anyhow::Result<()> {
+    let complaint = server.stdout(Stdio::piped()).spawn()?.wait_with_output().await?.stdout;
+    anyhow::ensure!(complaint.is_empty(), "{}", String::from_utf8_lossy(&complaint));
+    Ok(())
+}
+
 /// Leaves the parent's process tree, group and session, any of which a client may kill when it exits.
 /// Call it first in `main`, before any thread starts or file opens.
 #[allow(unsafe_code)]

@@ -35,7 +35,7 @@ static USED_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Plan {
-    pub name: String,
+    name: String,
     text: String,
     pub concurrency: usize,
     pub vars: BTreeMap<String, String>,

@@ -90,8 +90,8 @@ impl Batch {
         self.set(Table::Runs, &run.id, Some(run))
     }
 
-    pub fn put_step(&mut self, run: &str, step: &str, record: Option<&StepRecord>) -> &mut Self {
-        self.set(Table::Steps, step_key(run, step), record)
+    pub fn put_step(&mut self, run: &str, step: &str, record: &StepRecord) -> &mut Self {
+        self.set(Table::Steps, step_key(run, step), Some(record))
     }
 
     pub fn set_swept_at(&mut self, time: Timestamp) -> &mut Self {

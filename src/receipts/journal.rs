@@ -57,7 +57,9 @@ impl Journal {
     pub fn append(&mut self, changes: &Changes) -> io::Result<()> {
         let record = postcard::to_stdvec(changes).map_err(io::Error::other)?;
         let last = checksum(&self.last, &record);
-        let framed = postcard::to_stdvec(&(last, record)).map_err(io::Error::other)?;
+        let framed =
+            postcard::to_stdvec(&(last, serde_with::ser::SerializeAsWrap::<_, serde_with::Bytes>::new(&record)))
+                .map_err(io::Error::other)?;
         self.file.write_all_at(&framed, self.end)?;
         (self.end, self.last) = (self.end + framed.len() as u64, last);
         Ok(())

@@ -102,6 +102,7 @@ impl Store {
         self.get(Table::Steps, batch::step_key(run, step))
     }
 
+    /// Removes a run, and the steps that it shares with the other shards of its family.
     pub fn forget_run(&self, batch: &mut Batch, run: &Run) -> Result<()> {
         for step in self.tree.scan(&Table::Steps.key(batch::step_key(&run.family, ""))) {
             batch.changes.push((step?.0, None));

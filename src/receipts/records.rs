@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
 use crate::api::args::{Access, Arguments};
-use crate::api::{Error, Receipt, Status, StepReport};
+use crate::api::{Error, Receipt, RunStatus, Status, StepReport};
 use crate::output::Excerpt;
 use crate::screen::Size;
 use crate::worktree::Diff;
@@ -247,6 +247,8 @@ pub struct Run {
     pub plan: String,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
+    /// How it ended, so that listing it need not read its steps.
+    pub status: Option<RunStatus>,
     pub steps: Vec<String>,
     /// What each `for_each_file` found at the start.
     pub files: BTreeMap<String, Vec<String>>,

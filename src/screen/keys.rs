@@ -155,6 +155,11 @@ fn character(modifiers: u8, mut key: char) -> Option<String> {
     Some(if modifiers & ALT == 0 { key.into() } else { format!("\x1b{key}") })
 }
 
+/// Text with each kind of line end as a newline. To a terminal, all of them are Enter.
+pub fn with_newlines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,7 +22,7 @@ pub struct Secret {
 }
 
 /// The secrets in `text`, in order. If it `may_go_on`, the start of one at its very end counts too.
-pub fn find(text: &str, may_go_on: bool) -> Vec<Secret> {
+fn find(text: &str, may_go_on: bool) -> Vec<Secret> {
     let joined = Joined::of(text);
     let may_go_on = may_go_on && !joined.text.is_empty() && joined.original(joined.text.len() - 1) + 1 == text.len();
     let in_original = |Secret { range, kind }| Secret {

@@ -9,7 +9,7 @@ use super::note::{End, Note, Oddity, PERSON, Phase, Role};
 use super::waiting::Waiting;
 use crate::api::{Evidence, InputKind};
 
-/// The daemon settles a note as soon as it ends, and adds none while it is down, so few are ever needed.
+/// The daemon settles a note as soon as it ends, and adds none while it is down, so few ended ones are ever needed.
 const KEPT_NOTES: usize = 256;
 /// Without the kernel's word, text that only looks like a question must stand still this long.
 pub const SETTLING: Duration = Duration::from_millis(40);
@@ -38,6 +38,9 @@ struct Shell {
 struct Cycle {
     accepted: bool,
     ran: bool,
+    /// Whether it has asked for more since it last started a command.
+    wants_more: bool,
+    /// The same of a caller's command, which is then cancelled.
     unfinished: bool,
     cancelled: bool,
     /// Set between the end mark and the prompt.
@@ -104,6 +107,10 @@ impl Ledger {
         self.shells.last().filter(|shell| shell.phase == Phase::Prompt).map(|shell| (shell.dialect, shell.has_draft))
     }
 
+    pub fn awaits_rest_of_command(&self) -> bool {
+        self.shells.last().is_some_and(|shell| shell.cycle.wants_more)
+    }
+
     /// Whether the innermost marked shell is the terminal's own program, and so sees our files.
     pub fn shell_is_local(&self) -> bool {
         self.shells.last().is_some_and(|shell| shell.number == 0)
@@ -163,8 +170,9 @@ impl Ledger {
         self.echo = typed.echo.filter(|_| typed.is_line).map(|text| Echo::of(&text, at));
         self.returned = None;
         self.awaits_editor = typed.is_line && typed.asked.as_ref().is_some_and(|asked| asked.editing);
-        if self.entries.len() >= KEPT_NOTES {
-            let oldest = self.entries.iter().position(|entry| entry.note.end.is_some()).unwrap_or(0);
+        // An open note stays, however many there are: without it, its input would pass for never typed.
+        let mut ended = (0..self.entries.len()).filter(|index| self.entries[*index].note.end.is_some());
+        if let Some(oldest) = ended.next().filter(|_| ended.count() + 1 >= KEPT_NOTES) {
             self.forgotten = self.forgotten.max(self.entries.remove(oldest).map(|entry| entry.note.typed_at));
         }
         let note = Note {
@@ -230,13 +238,14 @@ impl Ledger {
         let (is_innermost, shell) = (index + 1 == self.shells.len(), &mut self.shells[index]);
         match mark.kind {
             MarkKind::Run if is_innermost => {
-                shell.cycle.ran = true;
+                (shell.cycle.ran, shell.cycle.wants_more) = (true, false);
                 if shell.accept() {
                     self.line_accepted(offset, false);
                 }
             }
-            MarkKind::More { count } if count >= shell.count && has_command && is_innermost => {
-                shell.cycle.unfinished = true;
+            MarkKind::More { count } if count >= shell.count && is_innermost => {
+                shell.cycle.wants_more = true;
+                shell.cycle.unfinished |= has_command;
             }
             MarkKind::End { count, exit_code } if count > shell.count => {
                 let oddity = match shell.cycle {

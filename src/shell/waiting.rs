@@ -112,6 +112,12 @@ impl Waiting {
         self.kind == InputKind::Prompt && (is_marked || self.text == "> ")
     }
 
+    /// The same where that is certain. Node's own prompt is `> `, and a host's name can end in anything.
+    pub fn is_continuation(&self) -> bool {
+        let is_database_statement = self.wants_more() && self.is_database();
+        self.kind == InputKind::Prompt && (CONTINUATIONS.contains(&self.text.as_str()) || is_database_statement)
+    }
+
     /// Whether this is the prompt `earlier` again, allowing for a folder, a counter or a transaction in it.
     /// `editor_restarted` says that a line editor has started since.
     pub fn is_return_of(&self, earlier: &Self, editor_restarted: bool) -> bool {

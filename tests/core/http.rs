@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::support::http::{Connection, Server};
-use crate::support::{Yard, assert_error, text};
+use crate::support::{Yard, assert_error, eventually, text};
 
 #[test]
 fn an_operation_replays_between_rest_and_mcp() {
@@ -43,6 +43,36 @@ fn an_operation_replays_between_rest_and_mcp() {
 }
 
 #[test]
+fn an_mcp_call_whose_connection_drops_is_still_owed_its_result() {
+    let yard = Yard::new();
+    let (server, mut client, gate) = (Server::start(&yard), yard.shell(), yard.gate("gate"));
+    let headers = format!(
+        "Authorization: Bearer {}\nContent-Type: application/json\nAccept: application/json, text/event-stream",
+        server.token
+    );
+    let command = "echo > gate; read < gate; echo >> runs";
+    let arguments = json!({"session_id": "sh", "text": command});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "pty_send", "arguments": arguments}});
+    let daemons_sockets = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", yard.processes("daemon")[0])).unwrap();
+        descriptors
+            .filter_map(|fd| fd.ok()?.path().read_link().ok())
+            .filter(|to| to.to_string_lossy().starts_with("socket:"))
+            .count()
+    };
+    let mut connection = Connection::to(&server.url, &headers);
+    connection.begin("POST /mcp", &call.to_string());
+    gate.reached();
+    let while_it_waits = daemons_sockets();
+    drop(connection);
+    eventually(|| daemons_sockets() < while_it_waits);
+    gate.open();
+    eventually(|| client.sessions()[0]["state"] == "idle");
+    assert_has!(client.send(command), {"replayed": true});
+    assert_eq!(yard.count_lines("runs"), 1);
+}
+
+#[test]
 fn every_tool_has_a_route_and_every_outcome_a_fitting_status() {
     let yard = Yard::new();
     let (server, mut mcp) = (Server::start(&yard), yard.shell());
@@ -58,7 +88,8 @@ fn every_tool_has_a_route_and_every_outcome_a_fitting_status() {
     for (path, arguments, status) in [
         ("/sessions/sh/send", json!({"text": "git reset --hard"}), 422),
         ("/sessions/sh/send", json!({"text": "x".repeat(2 << 20)}), 413),
-        ("/sessions/sh/send", json!({"text": "sleep 1000", "timeout": 0}), 202),
+        ("/sessions/sh/send", json!({"text": "sleep 1000", "timeout": 0, "operation_id": "x"}), 202),
+        ("/result", json!({"operation_ids": ["x"]}), 202),
         ("/sessions/sh/send", json!({"text": "true"}), 409),
         ("/sessions/sh/send", json!({"txet": "true"}), 400),
         ("/sessions/sh/send", json!(["true"]), 400),
@@ -82,7 +113,7 @@ fn no_route_opens_without_the_token_or_to_a_stranger() {
     let upgrade = "Connection: Upgrade\nUpgrade: websocket\nSec-WebSocket-Version: 13\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
     let (_, head, _) = Connection::to(&server.url, "").send(&format!("GET /?token={}", server.token), "");
     let cookie = format!(
-        "Cookie: {}",
+        "Cookie: other=José; {}",
         head.lines().find_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next()).unwrap()
     );
     for (request, more, allowed) in [
@@ -147,6 +178,7 @@ fn a_model_gets_no_credential_and_a_link_signs_in_once() {
     let yard = Yard::new();
     assert!(yard.shell().sessions().len() == 1 && yard.processes("dashboard").is_empty());
     let url = text(&yard.connect().call("open_ui", json!({}))["url"]).to_owned();
+    assert!(!yard.stored(|_| true).contains("ticket="));
     assert!(!url.contains('?') && Connection::to(&url, "").send("GET /", "").0 == 401);
     let link = yard.json(&["ui"]);
     let sign_in =
@@ -157,7 +189,7 @@ fn a_model_gets_no_credential_and_a_link_signs_in_once() {
         !yard.stored(|_| true).contains(head.lines().find_map(|line| line.strip_prefix("location: /#token=")).unwrap())
     );
     yard.cli(&["stop"]);
-    crate::support::eventually(|| yard.processes("dashboard").is_empty());
+    assert!(yard.processes("dashboard").is_empty());
 
     yard.write(yard.home.join(".ptyard/config.toml"), "dashboard.start = true");
     let _client = yard.connect();

@@ -13,6 +13,7 @@ mod reading;
 mod restarts;
 mod retries;
 mod secrets;
+mod setup;
 mod state;
 #[path = "../support/mod.rs"]
 mod support;

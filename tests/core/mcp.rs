@@ -26,7 +26,7 @@ fn both_handshakes_and_the_tool_list_need_no_daemon() {
     };
     assert_eq!(
         named(|tool| tool["annotations"]["readOnlyHint"] == true),
-        ["pty_read", "pty_list", "op_result", "doctor", "open_ui"]
+        ["pty_read", "pty_list", "op_result", "doctor"]
     );
     assert_eq!(
         named(|tool| tool["annotations"]["destructiveHint"] == true),

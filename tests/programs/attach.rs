@@ -104,6 +104,27 @@ fn a_persons_draft_keeps_callers_off_and_stays_whole() {
 }
 
 #[test]
+fn a_statement_of_several_lines_is_a_draft_until_its_end() {
+    for (program, keys, rest, ours) in [
+        ("bash", &["if true; then", "Enter", "echo mine$((1))", "Enter"][..], &["fi", "Enter"][..], "echo $((6 * 7))"),
+        ("zsh", &["if true; then", "Enter", "echo mine$((1))", "Enter"], &["fi", "Enter"], "echo $((6 * 7))"),
+        ("zsh", &["echo mine$((1))", "M-Enter"], &["Enter"], "echo $((6 * 7))"),
+        ("/usr/bin/python3", &["if True:", "Enter", " print('mine' + str(1))", "Enter"], &["Enter"], "6 * 7"),
+    ] {
+        let yard = Yard::new();
+        let mut client = yard.shell_of(program);
+        let person = Tmux::start(&yard, "person", 120, 30);
+        person.attach("sh");
+        person.press(keys);
+        person.shows("mine");
+        assert_error(&once_idle(|| client.send(ours)), "blocked", "unfinished");
+        person.press(rest);
+        person.shows("mine1");
+        assert_has!(once_idle(|| client.send(ours)), {"output": "42"});
+    }
+}
+
+#[test]
 fn a_person_answers_a_password_and_moves_the_shell() {
     let yard = Yard::new();
     yard.write("build/a.o", "");

@@ -53,10 +53,15 @@ impl Connection {
         }
     }
 
-    /// The status, the head in lower case, and the body if its length is given. `request` is the method and the path.
-    pub fn send(&mut self, request: &str, body: &str) -> (u16, String, String) {
+    /// `request` is the method and the path.
+    pub fn begin(&mut self, request: &str, body: &str) {
         let message = format!("{request} HTTP/1.1\r\n{}Content-Length: {}\r\n\r\n{body}", self.headers, body.len());
         self.stream.get_mut().write_all(message.as_bytes()).unwrap();
+    }
+
+    /// The status, the head in lower case, and the body if its length is given.
+    pub fn send(&mut self, request: &str, body: &str) -> (u16, String, String) {
+        self.begin(request, body);
         let lines = (&mut self.stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty());
         let head = lines.collect::<Vec<_>>().join("\n").to_lowercase();
         let mut body =

@@ -7,7 +7,9 @@ mod grok_updates;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -163,6 +165,15 @@ impl Record {
         }
         Ok(events)
     }
+}
+
+/// When a usage limit ends, in the words of the vendor's message.
+pub fn reset_time(message: &str) -> Option<String> {
+    static RESET_TIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?im)\b(?:try again|resets?) (?:at |on )?([^·\n]*\d[^·\n]*?)\.?(?:$|\. | ·)")
+            .expect("the pattern is valid")
+    });
+    RESET_TIME.captures(message).map(|found| found[1].into())
 }
 
 #[cfg(test)]

@@ -14,9 +14,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::commands;
 use super::report::Report;
 use crate::api::args::Arguments;
-use crate::api::tools::{Kind, Tool};
 use crate::api::{Code, Reply, Result, RunReport};
 use crate::client::Client;
+use crate::daemon::tools::{Kind, Tool};
 use crate::plan::Period;
 use progress::Progress;
 

@@ -1,6 +1,9 @@
 //! Ending a terminal.
 
+use std::sync::Arc;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::api::{Outcome, Receipt, Status, non_empty};
@@ -8,7 +11,7 @@ use crate::daemon::job::{DRIVER_LAG, Ending, Job};
 use crate::daemon::locks::Lock;
 use crate::daemon::{Daemon, worktrees};
 use crate::holder::{self, Gone};
-use crate::receipts::Work;
+use crate::receipts::{Batch, Session, Work};
 
 pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
     job.publish(Status::Running, None, u64::MAX);
@@ -37,10 +40,24 @@ pub async fn drive(job: Job, signal: Option<i32>) -> Result<Ending> {
     Ok(Ending { closes: true, ..Ending::of(receipt, None) })
 }
 
+/// Stores a close that no operation has asked for, once the terminal's processes have ended.
+pub async fn record(daemon: &Arc<Daemon>, terminal: Uuid) -> Result<()> {
+    worktrees::release_own(daemon, &daemon.store.session(terminal)?).await;
+    let (session, mut batch) = (daemon.store.session(terminal)?, Batch::default());
+    batch.close_session(&Session { closed_at: session.closed_at.or(Some(Timestamp::now())), ..session });
+    daemon.commit(batch).await
+}
+
+/// Makes `ending` that of the job's terminal too.
+pub async fn along_with(job: &Job, ending: &mut Ending) {
+    ending.receipt.survivors = non_empty(end_processes(&job.daemon, job.terminal, None).await.survivors);
+    ending.closes = true;
+}
+
 pub struct Remains {
     pub survivors: Vec<i32>,
     /// Whether every process of the terminal could be found.
-    pub is_certain: bool,
+    is_certain: bool,
 }
 
 /// Ends the processes, and lets the operations that this cuts short settle.

@@ -8,7 +8,6 @@ use super::terminal;
 use crate::api::{InputKind, Status};
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::Guard;
-use crate::daemon::present::load_excerpt;
 use crate::holder::protocol::{Expect, Input};
 use crate::output::{Keep, View};
 use crate::screen::keys::Key;
@@ -28,7 +27,7 @@ pub async fn mark_and_type(job: Job, input: Input, shell: u64, keyboard: Guard) 
     };
     let view = View { size: session.size, redacts: false };
     let answer =
-        load_excerpt(&job.daemon, job.terminal, view, answer, 0, Keep::BothEnds).await?.fit(usize::MAX, Keep::BothEnds);
+        job.daemon.excerpt(job.terminal, view, answer, 0, Keep::BothEnds).await?.fit(usize::MAX, Keep::BothEnds);
     let Some(dialect) = setup::dialect_in(&answer.output.unwrap_or_default()) else { return Ok(not_a_shell()) };
     if let Err(ending) = step(&job, Input::Script(setup::nested(dialect, &session.nonce, shell))).await? {
         // The question has been typed, so this can no longer be an error.

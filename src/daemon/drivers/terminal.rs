@@ -8,7 +8,6 @@ use crate::api::{self, Code, InputKind, Receipt, Status};
 use crate::daemon::context::Presence;
 use crate::daemon::job::{Ending, Job};
 use crate::daemon::locks::{Guard, Lock};
-use crate::daemon::present::load_excerpt;
 use crate::daemon::screening::Screening;
 use crate::daemon::sessions;
 use crate::daemon::wait::Wait;
@@ -22,7 +21,7 @@ use crate::shell::typing::MAX_CANONICAL_LINE;
 /// Keys count as pressed after this long, even if nothing shows that they were read.
 pub const KEY_EFFECT: Duration = Duration::from_secs(1);
 
-pub type Seen = Result<protocol::Status, Gone>;
+type Seen = Result<protocol::Status, Gone>;
 
 /// Types `input` now, if the terminal is still as expected.
 pub async fn type_now(job: Job, mut link: Link, input: Input, expect: Expect, keyboard: Guard) -> Result<Ending> {
@@ -151,9 +150,7 @@ pub async fn resume(job: Job) -> Result<Ending> {
     let seen = link.look().await;
     let mut ending = follow(&job, link, seen).await?;
     if job.session().is_ok_and(|session| session.is_one_shot && session.opened_by == job.id) {
-        ending.receipt.survivors =
-            api::non_empty(super::close::end_processes(&job.daemon, job.terminal, None).await.survivors);
-        ending.closes = true;
+        super::close::along_with(&job, &mut ending).await;
     }
     Ok(ending)
 }
@@ -239,8 +236,7 @@ async fn ending(job: &Job, status: &protocol::Status, note: &Note, end: &End) ->
         ending.receipt.message = Some(format!("{bytes} bytes of its output were lost, because the disk was full."));
     }
     let size = job.session()?.size;
-    let load =
-        |redacts| load_excerpt(&job.daemon, job.terminal, View { size, redacts }, span.clone(), 0, Keep::Relevant);
+    let load = |redacts| job.daemon.excerpt(job.terminal, View { size, redacts }, span.clone(), 0, Keep::Relevant);
     let excerpts = match load(true).await {
         Ok(redacted) if redacted.has_markers() => load(false).await.map(|exact| (exact, Some(redacted))),
         same => same.map(|exact| (exact, None)),

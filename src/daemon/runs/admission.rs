@@ -1,7 +1,6 @@
 //! Everything that is settled before a run's first step starts.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +14,7 @@ use crate::api::call::Audience;
 use crate::api::{Code, Error, Result, StepReport, StepStatus, args};
 use crate::daemon::context::Context;
 use crate::daemon::deputy::Deputy;
-use crate::daemon::tools::launch;
+use crate::daemon::tools::{launch, plan};
 use crate::daemon::{locked, screening, worktrees};
 use crate::environment::{self, WorkingFolder};
 use crate::guard::{self, Place, Reader};
@@ -38,7 +37,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn read(cx: &Context, id: &str, request: &args::Plan) -> Result<Self> {
+    pub fn read(cx: &Context, id: &str, request: &plan::Request) -> Result<Self> {
         let (caller, store) = (cx.caller()?, &cx.daemon.store);
         let path = WorkingFolder::resolve(caller, Some(&request.path)).path;
         let text = read_text(path.as_ref()).map_err(|error| {
@@ -90,6 +89,7 @@ impl Candidate {
             plan: path,
             started_at,
             finished_at: None,
+            status: None,
             steps,
             files,
         };
@@ -97,7 +97,7 @@ impl Candidate {
     }
 
     /// Takes over what the run has done so far, and the caller's decisions on that.
-    pub fn reconcile(&mut self, cx: &Context, request: &args::Plan) -> Result<()> {
+    pub fn reconcile(&mut self, cx: &Context, request: &plan::Request) -> Result<()> {
         let (store, run, call, plan) = (&cx.daemon.store, &self.run.family, &cx.call.fallback_id, &self.plan);
         let known: HashSet<&str> = plan.tasks.iter().map(|task| task.id.as_str()).collect();
         let advice = "Undo the change, or use a new run id";
@@ -257,7 +257,7 @@ impl Candidate {
         let mut batch = Batch::default();
         batch.put_run(&run);
         for (record, _) in records.iter().zip(&admitted).filter(|(_, admitted)| admitted.is_some()) {
-            batch.put_step(&run.family, &record.report.id, Some(record));
+            batch.put_step(&run.family, &record.report.id, record);
         }
         cx.daemon.apply(batch)?;
         let (events, stop) = (watch::Sender::new(Vec::new()), watch::Sender::new(is_stopped));
@@ -278,7 +278,5 @@ fn blank_report(Task { id, item, step, .. }: &Task) -> StepReport {
 fn read_text(path: &Path) -> anyhow::Result<String> {
     let size = path.metadata()?;
     anyhow::ensure!(size.is_file() && size.len() <= MAX_PLAN_BYTES, "it is not a file of up to 16 MiB");
-    let mut text = String::new();
-    std::fs::File::open(path)?.read_to_string(&mut text).context("it is not text")?;
-    Ok(text)
+    std::fs::read_to_string(path).context("it cannot be read as text")
 }

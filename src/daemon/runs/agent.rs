@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::step::{Setback, Step};
 use crate::agent::dialog::{APPROVE, DENY};
 use crate::agent::records::{Ending, Event};
-use crate::api::tools::AGENT_SUFFIX;
 use crate::api::{Input, InputKind, Receipt, SessionState, Shown, Status, StepStatus};
-use crate::daemon::drivers::agent;
+use crate::daemon::drivers::agent::{self, Subagents};
+use crate::daemon::tools::AGENT_SUFFIX;
 use crate::daemon::{outgoing, sessions};
 use crate::plan::{OnApproval, Task};
 
@@ -145,10 +145,11 @@ impl Step<'_> {
     async fn await_helpers(&mut self) -> Result<(), Setback> {
         let cx = self.deputy.context("pty_read");
         let (session, profile) = cx.agent(&self.name)?;
-        let mut idle_looks = 0;
+        let (mut subagents, mut idle_looks) = (Subagents::of(&profile, &session)?, 0);
         while idle_looks < IDLE_LOOKS {
             let status = sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?;
-            let background = agent::background_work(&profile, &session, &status.screen.clone().unwrap_or_default())?;
+            let background =
+                agent::background_work(&profile, &mut subagents, &status.screen.clone().unwrap_or_default())?;
             let (state, asked) = sessions::state(&cx.daemon, &session, &Ok(status));
             let is_done = state == SessionState::Idle && !background.iter().any(|kind| kind == agent::SUBAGENT);
             idle_looks = if is_done { idle_looks + 1 } else { 0 };

@@ -67,7 +67,7 @@ impl Runner {
             }
             std::fs::remove_dir_all(self.outputs())?;
             let mut batch = Batch::default();
-            batch.put_run(&Run { finished_at: Some(jiff::Timestamp::now()), ..self.run.clone() });
+            batch.put_run(&report::finished(daemon, self.run.clone())?);
             daemon.commit(batch).await
         };
         if let Err(error) = ended.await {
@@ -136,7 +136,7 @@ impl Runner {
     /// The change is on disk no later than the next intent, which is all that could depend on it.
     fn save(&self, record: &StepRecord) -> Result<()> {
         let mut batch = Batch::default();
-        batch.put_step(&self.run.family, &record.report.id, Some(record));
+        batch.put_step(&self.run.family, &record.report.id, record);
         self.deputy.daemon.apply(batch)
     }
 

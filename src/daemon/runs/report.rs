@@ -7,10 +7,34 @@ use crate::daemon::{Daemon, locked};
 use crate::receipts::Run;
 
 pub fn of(daemon: &Daemon, run: Run) -> Result<RunReport> {
+    let is_live = locked(&daemon.runs).contains_key(&run.id);
+    from_steps(daemon, run, is_live)
+}
+
+/// The same without its steps.
+pub fn summary(daemon: &Daemon, run: Run) -> Result<RunReport> {
+    let status = run.status.map_or_else(|| of(daemon, run.clone()).map(|report| report.status), Ok)?;
+    Ok(RunReport {
+        run_id: run.id,
+        status,
+        plan: run.plan,
+        started_at: Some(run.started_at),
+        steps: Vec::new(),
+        hint: None,
+    })
+}
+
+/// The run as it is to be stored once its steps are over.
+pub fn finished(daemon: &Daemon, run: Run) -> Result<Run> {
+    let run = Run { finished_at: Some(jiff::Timestamp::now()), ..run };
+    Ok(Run { status: Some(from_steps(daemon, run.clone(), false)?.status), ..run })
+}
+
+fn from_steps(daemon: &Daemon, run: Run, is_live: bool) -> Result<RunReport> {
     let step = |id: &String| anyhow::Ok(daemon.store.step(&run.family, id)?.unwrap_or_default().report);
     let steps: Vec<StepReport> = run.steps.iter().map(step).collect::<Result<_>>()?;
     let has = |status| steps.iter().any(|step| step.status == status);
-    let (status, hint) = match (locked(&daemon.runs).contains_key(&run.id), run.finished_at) {
+    let (status, hint) = match (is_live, run.finished_at) {
         (true, _) if has(StepStatus::NeedsInput) => {
             (RunStatus::NeedsInput, Some("Answer the step's agent, then run the plan again with this run_id."))
         }

@@ -1,10 +1,15 @@
 //! `agent_answer`.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
 use super::configure;
+use super::definition::{Effect, Tool, served_by};
 use crate::agent::dialog::Action;
-use crate::api::{Code, Reply, Result, Status, args};
+use crate::api::{Code, Reply, Result, Status};
 use crate::daemon::context::Context;
-use crate::daemon::drivers::agent::{answer, observer};
+use crate::daemon::drivers::agent::answer;
 use crate::daemon::job::Handle;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim, Ticket};
@@ -12,14 +17,44 @@ use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::daemon::{outgoing, screening, sessions};
 use crate::receipts::{Answer, Choices, Session, Work};
 
-pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    name: "agent_answer",
+    subcommand: "answer",
+    positional: &["session_id", "request_id", "choice"],
+    effect: Effect::Runs,
+    description: "Answer an agent's approval, question or trust request, and wait for its turn.",
+    examples: &["worker 4f1c09a2 approve"],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    session_id: String,
+    request_id: String,
+    /// One of its choices; approve is for this once
+    choice: Option<String>,
+    /// Your own answer to a question
+    text: Option<String>,
+    /// Seconds to wait (25)
+    #[serde(skip_serializing)]
+    timeout: Option<f64>,
+}
+
+/// A request has one answer, so its id serves for the operation.
+pub fn operation_id(request_id: &str) -> String {
+    format!("answer-{request_id:.100}")
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     if request.choice.is_some() == request.text.as_ref().is_some_and(|text| !text.trim().is_empty()) {
         return Err(Code::InvalidArgument.error(
             "Give either choice or text. To deny with a reason, deny, and then give the reason with pty_send.",
         ));
     }
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?;
-    let id = args::Answer::operation_id(&request.request_id);
+    let id = operation_id(&request.request_id);
     let claim = retries::claim(cx, Some(&id), &request, false).await.map_err(|error| match error.code {
         Code::Conflict => Code::Conflict
             .error("That request has already been given another answer. See what is pending with pty_read."),
@@ -44,14 +79,14 @@ pub async fn call(cx: &Context, request: args::Answer) -> Result<Reply> {
     Ok(reply)
 }
 
-async fn begin(cx: &Context, ticket: Ticket, request: args::Answer) -> Result<Handle> {
+async fn begin(cx: &Context, ticket: Ticket, request: Request) -> Result<Handle> {
     let (session, profile) = cx.agent(&request.session_id)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
     let mut status = sessions::look_alive(&mut cx.daemon.link(session.terminal, None), &session).await?;
     let screen = status.screen.take().unwrap_or_default();
     let found = profile.recognise(&screen);
     let pending =
-        found.as_ref().and_then(|found| observer::pending(&cx.daemon, session.terminal, &status, &screen, found));
+        found.as_ref().and_then(|found| sessions::pending(&cx.daemon, session.terminal, &status, &screen, found));
     let Some((found, pending)) = found.zip(pending) else {
         return Err(Code::NotFound
             .error("The agent has no request pending, so nothing was pressed. See its state with pty_read."));

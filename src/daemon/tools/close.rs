@@ -1,6 +1,11 @@
 //! `pty_close`.
 
-use crate::api::{Code, Reply, Result, args};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::definition::{Effect, Tool, served_by};
+use crate::api::{Code, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
 use crate::daemon::retries::{self, Claim};
@@ -15,7 +20,28 @@ const SIGNALS: [(&str, i32); 5] = [
     ("KILL", libc::SIGKILL),
 ];
 
-pub async fn call(cx: &Context, request: args::Close) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    name: "pty_close",
+    subcommand: "close",
+    positional: &["session_id"],
+    effect: Effect::Ends,
+    description: "End a terminal or agent and all its processes. Results stay readable.",
+    examples: &["work"],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    session_id: String,
+    /// Sent first (TERM); KILL follows after 2 s
+    signal: Option<String>,
+    #[serde(skip_serializing)]
+    operation_id: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     let signal = request.signal.as_deref().map(signal_number).transpose()?;
     let wait = Wait::new(cx, None, DEFAULT_WAIT)?;
     let admitted = match retries::claim(cx, request.operation_id.as_deref(), &request, false).await? {

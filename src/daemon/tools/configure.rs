@@ -1,10 +1,15 @@
 //! `agent_configure`.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::definition::{Effect, Tool, served_by};
 use crate::agent::gate::State;
 use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
 use crate::agent::profile::Profile;
-use crate::api::{Code, Reply, Result, args};
+use crate::api::{Code, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers::agent;
 use crate::daemon::job::Handle;
@@ -16,7 +21,26 @@ use crate::environment::{self, Lineage};
 use crate::holder::protocol;
 use crate::receipts::{Choices, Restart, Session, Work};
 
-pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    name: "agent_configure",
+    subcommand: "configure",
+    positional: &["session_id"],
+    effect: Effect::Runs,
+    description: "Change an idle agent's model or effort, and keep its conversation.",
+    examples: &["worker --reasoning-effort high"],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    session_id: String,
+    model: Option<String>,
+    reasoning_effort: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     if request.model.is_none() && request.reasoning_effort.is_none() {
         return Err(Code::InvalidArgument.error("There is nothing to change. Give model, reasoning_effort or both."));
     }
@@ -43,7 +67,7 @@ pub async fn call(cx: &Context, request: args::Configure) -> Result<Reply> {
             Code::Busy.error("The agent is not idle. Wait with op_result or interrupt it, then repeat the call.")
         );
     }
-    if !agent::background_work(&profile, &session, &screen)?.is_empty() {
+    if !agent::background_work(&profile, &mut agent::Subagents::of(&profile, &session)?, &screen)?.is_empty() {
         let message = "The agent has work in the background, which the restart for this would end. Have it stop that, then repeat the call.";
         return Err(Code::Busy.error(message));
     }

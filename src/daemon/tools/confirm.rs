@@ -1,6 +1,10 @@
 //! `pty_confirm`.
 
-use crate::api::args::{self, Arguments};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::definition::{Effect, Kind, Tool};
+use crate::api::args::Arguments;
 use crate::api::{Code, Result};
 use crate::daemon::context::Context;
 use crate::daemon::screening;
@@ -8,8 +12,30 @@ use crate::receipts::Hold;
 
 const MAX_JUSTIFICATION_CHARS: usize = 2000;
 
+pub const TOOL: Tool = Tool {
+    kind: Kind::Confirm,
+    name: "pty_confirm",
+    subcommand: "confirm",
+    positional: &["operation_id", "text", "justification"],
+    effect: Effect::Runs,
+    description: "Run, once, the exact text that was refused as destructive. Only if the user wants that.",
+    needs_caller: true,
+    examples: &["reset-1 'git reset --hard' 'the user asked to discard the experiment'"],
+    ..Tool::taking::<Request>()
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    operation_id: String,
+    text: String,
+    /// Why it is meant; kept on record
+    justification: String,
+    timeout: Option<f64>,
+}
+
 /// Turns the call into the one that was refused, with the tripwire lifted. It has that one's id, so it runs once.
-pub fn become_refused_call(cx: &mut Context, request: args::Confirm) -> Result<Arguments> {
+pub fn become_refused_call(cx: &mut Context, request: Request) -> Result<Arguments> {
     if !(1..=MAX_JUSTIFICATION_CHARS).contains(&request.justification.trim().chars().count()) {
         return Err(Code::InvalidArgument.error(format!(
             "justification must say why this is meant, in up to {MAX_JUSTIFICATION_CHARS} characters."

@@ -2,6 +2,7 @@
 
 use tokio::task::JoinSet;
 
+use super::definition::{Effect, Tool, served_by};
 use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
 use crate::api::{Health, LauncherHealth, Reply, Result, StoreHealth, args, non_empty};
@@ -10,7 +11,16 @@ use crate::daemon::locked;
 use crate::environment;
 use crate::receipts::{self, Batch, Choices};
 
-pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    name: "doctor",
+    subcommand: "doctor",
+    effect: Effect::Observes,
+    description: "Check ptyard and each agent's installation.",
+    needs_caller: true,
+    ..served_by!(call, args::Nothing)
+};
+
+async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
     let (daemon, caller, registry) = (&cx.daemon, cx.caller()?, cx.daemon.registry());
     let (parent, mut checks) = (cx.lineage(), JoinSet::new());
     for (name, profile) in registry.profiles() {

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::definition::{Effect, Kind, Tool, served_by};
 use crate::agent::gate::{Recognised, State};
 use crate::agent::profile::Profile;
-use crate::api::{Code, Reply, Result, args};
+use crate::api::{Code, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
 use crate::daemon::drivers::agent::live_turns;
@@ -24,7 +28,28 @@ use crate::screen::keys::Key;
 const MAX_KEYS: usize = 200;
 const TURN_START: Duration = Duration::from_secs(15);
 
-pub async fn call(cx: &Context, request: args::Key) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    kind: Kind::Key,
+    name: "pty_key",
+    subcommand: "key",
+    positional: &["session_id", "keys"],
+    effect: Effect::Runs,
+    description: "Press named keys. C-c interrupts a command or an agent's turn.",
+    examples: &["work C-c"],
+    ..served_by!(call, Request)
+};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    session_id: String,
+    /// Such as ["C-c"] or ["Down","Enter"]
+    keys: Vec<String>,
+    #[serde(skip_serializing)]
+    operation_id: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     if !(1..=MAX_KEYS).contains(&request.keys.len()) {
         return Err(
             Code::InvalidArgument.error(format!("keys must name 1 to {MAX_KEYS} keys. Type text with pty_send."))

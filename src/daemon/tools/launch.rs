@@ -1,10 +1,16 @@
 //! Every `<launcher>_agent` tool.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
+use super::definition::{AGENT_SUFFIX, Effect, Kind, Tool, served_by};
+use super::naming::{self, Naming};
 use super::prompt::check_prompt;
 use crate::agent::launch::{Plan, Site};
 use crate::agent::preflight::Depth;
@@ -12,14 +18,14 @@ use crate::agent::profile::Profile;
 use crate::agent::records::Record;
 use crate::api::args::Access;
 use crate::api::call::Audience;
-use crate::api::{Code, Reply, Result, args};
+use crate::api::{Code, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::deputy::Deputy;
 use crate::daemon::drivers::agent::launch::SetUp;
 use crate::daemon::job::Handle;
 use crate::daemon::locks::{Guard, Lock};
 use crate::daemon::retries::{self, Claim};
-use crate::daemon::sessions::{self, Naming};
+use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::daemon::{drivers, screening, worktrees};
 use crate::environment::{self, Lineage, WorkingFolder};
@@ -30,14 +36,58 @@ use crate::worktree::Worktree;
 
 const MAX_CONVERSATION_CHARS: usize = 100;
 
-pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result<Reply> {
+/// The pattern of every `<launcher>_agent` tool.
+pub const TOOL: Tool = Tool {
+    kind: Kind::Launch,
+    name: AGENT_SUFFIX,
+    subcommand: "agent",
+    positional: &["prompt"],
+    effect: Effect::Runs,
+    description: "Start this coding agent on a prompt; returns its answer.",
+    needs_caller: true,
+    examples: &[
+        "codex 'Explain this repository' --trust --operation-id explain-1",
+        "claude 'Fix the build' --session-name worker --worktree",
+    ],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub prompt: Option<String>,
+    pub session_name: Option<String>,
+    pub cwd: Option<String>,
+    pub model: Option<String>,
+    pub reasoning_effort: Option<String>,
+    /// Default: the user's
+    pub access: Option<Access>,
+    /// Trust cwd; its config may run code
+    #[serde(default)]
+    pub trust: bool,
+    /// Work in a new git worktree
+    pub worktree: Option<bool>,
+    pub worktree_copy: Option<Vec<String>>,
+    pub worktree_setup: Option<String>,
+    /// An earlier conversation_id
+    pub resume: Option<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing)]
+    pub timeout: Option<f64>,
+    #[serde(skip_serializing)]
+    pub operation_id: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
+    let launcher = cx.call.tool.strip_suffix(AGENT_SUFFIX).unwrap_or_default();
     let (daemon, caller) = (&cx.daemon, cx.caller()?);
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?;
     let resumed = resumed_session(cx, &request)?;
     let cwd =
         WorkingFolder::resolve(caller, request.cwd.as_deref().or(resumed.as_ref().map(|earlier| earlier.cwd.as_str())));
-    let request =
-        args::Launch { cwd: Some(cwd.path.clone()), worktree: request.worktree.filter(|own| *own), ..request };
+    let request = Request { cwd: Some(cwd.path.clone()), worktree: request.worktree.filter(|own| *own), ..request };
     let ticket = match retries::claim(cx, request.operation_id.as_deref(), &request, request.prompt.is_some()).await? {
         Claim::Repeat(earlier) => return wait.reply(cx, earlier).await,
         Claim::New(ticket) => ticket,
@@ -51,7 +101,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
     };
     let terminal = Uuid::new_v4();
     let mut launch = check(cx, launcher, &request, site, terminal).await?;
-    let vacancy = match sessions::reserve_name(cx, &ticket, request.session_name.as_deref(), launcher).await? {
+    let vacancy = match naming::reserve_name(cx, &ticket, request.session_name.as_deref(), launcher).await? {
         Naming::Rejoined(earlier) => return wait.reply(cx, earlier).await,
         Naming::Free(vacancy) => vacancy,
     };
@@ -115,7 +165,7 @@ pub async fn call(cx: &Context, launcher: &str, request: args::Launch) -> Result
     wait.reply(cx, handle?.into()).await
 }
 
-fn resumed_session(cx: &Context, request: &args::Launch) -> Result<Option<Session>> {
+fn resumed_session(cx: &Context, request: &Request) -> Result<Option<Session>> {
     let resume = request.resume.as_deref().map(checked_conversation).transpose()?;
     Ok(resume.map_or(Ok(None), |id| cx.daemon.store.session_holding(id))?)
 }
@@ -129,18 +179,12 @@ struct Launch {
 }
 
 /// Makes a launch's checks, and launches nothing.
-pub async fn preflight(cx: &Context, launcher: &str, request: args::Launch) -> Result<()> {
+pub(in crate::daemon) async fn preflight(cx: &Context, launcher: &str, request: Request) -> Result<()> {
     let cwd = WorkingFolder::resolve(cx.caller()?, request.cwd.as_deref());
     check(cx, launcher, &request, cwd, Uuid::new_v4()).await.map(drop)
 }
 
-async fn check(
-    cx: &Context,
-    launcher: &str,
-    request: &args::Launch,
-    cwd: WorkingFolder,
-    terminal: Uuid,
-) -> Result<Launch> {
+async fn check(cx: &Context, launcher: &str, request: &Request, cwd: WorkingFolder, terminal: Uuid) -> Result<Launch> {
     let (daemon, caller) = (&cx.daemon, cx.caller()?);
     let profile = daemon.registry().get(launcher)?;
     cx.admit(request.env.values().map(String::len).sum())?;

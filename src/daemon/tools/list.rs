@@ -2,6 +2,7 @@
 
 use tokio::task::JoinSet;
 
+use super::definition::{Effect, Kind, Tool, served_by};
 use crate::api::{Reply, Result, SessionState, SessionSummary, args};
 use crate::daemon::context::Context;
 use crate::daemon::{Daemon, sessions};
@@ -11,7 +12,16 @@ use crate::receipts::Session;
 /// How many holders are asked at once; each takes a descriptor.
 const AT_ONCE: usize = 64;
 
-pub async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    kind: Kind::List,
+    name: "pty_list",
+    subcommand: "list",
+    effect: Effect::Observes,
+    description: "List terminals and agents, with their state.",
+    ..served_by!(call, args::Nothing)
+};
+
+async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
     let mut summaries = Vec::new();
     for group in cx.daemon.store.unclosed_sessions()?.chunks(AT_ONCE) {
         let mut asked = JoinSet::new();

@@ -1,35 +1,61 @@
-//! Each tool's checks, and its hand-over to a driver.
+//! The tools, a file for each: its [`Tool`] definition, its arguments, its checks, and its hand-over to a driver.
 
-mod answer;
+pub mod answer;
 mod close;
 mod configure;
 mod confirm;
+mod definition;
 mod doctor;
 mod key;
 pub mod launch;
 mod list;
+mod naming;
 mod open;
-mod plan;
+pub mod plan;
 mod prompt;
 mod read;
 mod result;
 mod send;
+mod ui;
 
 use serde_json::Value;
 
 use super::context::Context;
 use super::screening;
 use crate::api::args::{self, Arguments};
-use crate::api::tools::{self, AGENT_SUFFIX, Effect, Kind};
 use crate::api::{Code, Reply, Result};
 use crate::guard::Objection;
 use crate::secrets;
+pub use definition::{AGENT_SUFFIX, Effect, Kind, Tool};
+
+pub const ALL: &[Tool] = &[
+    launch::TOOL,
+    open::TOOL,
+    send::TOOL,
+    read::TOOL,
+    key::TOOL,
+    list::TOOL,
+    close::TOOL,
+    confirm::TOOL,
+    result::TOOL,
+    answer::TOOL,
+    configure::TOOL,
+    plan::TOOL,
+    doctor::TOOL,
+    ui::TOOL,
+    plan::RUNS,
+    result::RECEIPTS,
+];
 
 /// Arguments that are never stored, or that belong to one attempt. The call keeps only their names.
 const UNKEPT: [&str; 5] = ["text", "prompt", "env", "timeout", "operation_id"];
 
-pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
-    if tools::find(&cx.call.tool).is_some_and(|tool| tool.kind == Kind::Confirm) {
+pub fn find(name: &str) -> Option<&'static Tool> {
+    ALL.iter().find(|tool| tool.name == name || (tool.kind == Kind::Launch && name.ends_with(tool.name)))
+}
+
+pub(super) async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
+    if find(&cx.call.tool).is_some_and(|tool| tool.kind == Kind::Confirm) {
         arguments = confirm::become_refused_call(cx, args::parse("pty_confirm", arguments)?)?;
     }
     let kept =
@@ -38,7 +64,7 @@ pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
         .map(|(name, value)| (name.clone(), if UNKEPT.contains(&name.as_str()) { Value::Null } else { value.clone() }));
     cx.call.arguments = kept.collect();
     let name = cx.call.tool.as_str();
-    let tool = tools::find(name)
+    let tool = find(name)
         .ok_or_else(|| Code::NotFound.error(format!("There is no tool {name:?}. Use one from the tool list.")))?;
     if tool.effect == Effect::Runs && cx.redacts() && arguments.values().any(secrets::has_marker) {
         let objection = Objection {
@@ -51,22 +77,6 @@ pub async fn call(cx: &mut Context, mut arguments: Arguments) -> Result<Reply> {
             "Written back, that would destroy the secret. Change only the other parts, as with sed.",
         ));
     }
-    match tool.kind {
-        Kind::Confirm => unreachable!("it has become the call that it confirms"),
-        Kind::Open => open::call(cx, args::parse(name, arguments)?).await,
-        Kind::Send => send::call(cx, args::parse(name, arguments)?).await,
-        Kind::Read => read::call(cx, args::parse(name, arguments)?).await,
-        Kind::Key => key::call(cx, args::parse(name, arguments)?).await,
-        Kind::List => list::call(cx, args::parse(name, arguments)?).await,
-        Kind::Close => close::call(cx, args::parse(name, arguments)?).await,
-        Kind::Result => result::call(cx, args::parse(name, arguments)?).await,
-        Kind::Answer => answer::call(cx, args::parse(name, arguments)?).await,
-        Kind::Configure => configure::call(cx, args::parse(name, arguments)?).await,
-        Kind::Plan => plan::call(cx, args::parse(name, arguments)?).await,
-        Kind::Receipts => result::of_session(cx, args::parse(name, arguments)?).await,
-        Kind::Ui => Err(Code::InvalidArgument.error("The front end is from another version of ptyard. Restart it.")),
-        Kind::Runs => plan::list(cx, args::parse(name, arguments)?),
-        Kind::Doctor => doctor::call(cx, args::parse(name, arguments)?).await,
-        Kind::Launch => launch::call(cx, &name[..name.len() - AGENT_SUFFIX.len()], args::parse(name, arguments)?).await,
-    }
+    let outdated = || Code::InvalidArgument.error("The front end is from another version of ptyard. Restart it.");
+    tool.handler.ok_or_else(outdated)?(cx, arguments).await
 }

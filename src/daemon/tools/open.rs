@@ -1,22 +1,27 @@
 //! `pty_open`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context as _;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use uuid::Uuid;
 
+use super::definition::{Effect, Kind, Tool, served_by};
+use super::naming::{self, Naming};
 use crate::agent::preflight::find_executable;
 use crate::api::call::Environment;
-use crate::api::{Code, Reply, Result, args};
+use crate::api::{Code, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
 use crate::daemon::locks::Lock;
 use crate::daemon::retries::{self, Claim};
 use crate::daemon::screening::Screening;
-use crate::daemon::sessions::{self, Naming};
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::environment::{self, Lineage, WorkingFolder};
 use crate::holder::protocol::{ProgramKind, Start};
@@ -30,14 +35,49 @@ use crate::{guard, shell};
 const PROGRAM_QUIET: Duration = Duration::from_secs(1);
 const PROGRAM_WAIT: Duration = Duration::from_secs(3);
 
-pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    kind: Kind::Open,
+    name: "pty_open",
+    subcommand: "open",
+    positional: &["session_name", "command", "args"],
+    effect: Effect::Runs,
+    description: "Open a terminal that outlives this connection. Returns once it takes input.",
+    needs_caller: true,
+    examples: &["work", "db psql -- -d shop"],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    /// Becomes the session_id
+    session_name: Option<String>,
+    /// Program to run; default: the user's shell
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    cwd: Option<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    cols: Option<u16>,
+    rows: Option<u16>,
+    /// Confine writes to cwd and temp, with no network
+    sandbox: Option<bool>,
+    /// Allow network in the sandbox
+    network: Option<bool>,
+    #[serde(skip_serializing)]
+    operation_id: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     let (daemon, caller) = (&cx.daemon, cx.caller()?);
     let size = Size {
         rows: dimension("rows", request.rows, Size::ROWS, Size::DEFAULT.rows)?,
         cols: dimension("cols", request.cols, Size::COLS, Size::DEFAULT.cols)?,
     };
     let cwd = WorkingFolder::resolve(caller, request.cwd.as_deref());
-    let request = args::Open { cwd: Some(cwd.path.clone()), ..request };
+    let request = Request { cwd: Some(cwd.path.clone()), ..request };
     let within = |limit| Wait { deadline: Some(cx.began + limit), ..Wait::default() };
     let program_wait = Wait { quiet: Some(PROGRAM_QUIET), ..within(PROGRAM_WAIT) };
 
@@ -64,7 +104,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
     let program = program.unwrap_or_default();
 
     let stem = Path::new(&command).file_name().and_then(|name| name.to_str()).unwrap_or("terminal");
-    let vacancy = match sessions::reserve_name(cx, &ticket, request.session_name.as_deref(), stem).await? {
+    let vacancy = match naming::reserve_name(cx, &ticket, request.session_name.as_deref(), stem).await? {
         Naming::Rejoined(earlier) => return program_wait.reply(cx, earlier).await,
         Naming::Free(vacancy) => vacancy,
     };
@@ -124,7 +164,7 @@ pub async fn call(cx: &Context, request: args::Open) -> Result<Reply> {
 }
 
 /// Whoever can write in the ptyard folder can change the policy and the launchers, so the sandbox never includes that.
-fn sandbox(cx: &Context, request: &args::Open, cwd: &str, env: &mut Environment) -> Result<Option<Sandbox>> {
+fn sandbox(cx: &Context, request: &Request, cwd: &str, env: &mut Environment) -> Result<Option<Sandbox>> {
     let default = cx.config.clone()?.sandbox;
     if !request.sandbox.unwrap_or(default.enabled) {
         let error = Code::InvalidArgument.error("Only a sandbox can turn the network off. Pass sandbox: true.");

@@ -1,7 +1,13 @@
 //! `plan_run`, and the list of runs.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::definition::{Effect, Kind, Tool, served_by};
 use crate::api::call::{Answer, Audience};
-use crate::api::{Code, Reply, Result, RunReport, RunStatus, Shown, StepStatus, args};
+use crate::api::{Code, Reply, Result, RunReport, RunStatus, Shown, StepStatus};
 use crate::daemon::context::Context;
 use crate::daemon::locks::Lock;
 use crate::daemon::runs::admission::Candidate;
@@ -13,7 +19,62 @@ const MAX_RUN_ID_CHARS: usize = 100;
 /// A model's share of all steps' output.
 const OUTPUT_CHARS: usize = 30_000;
 
-pub async fn call(cx: &Context, request: args::Plan) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    kind: Kind::Plan,
+    name: "plan_run",
+    subcommand: "run",
+    positional: &["path"],
+    effect: Effect::Runs,
+    description: "Run a TOML plan of [[step]]s: id, needs, and run or launcher and prompt; worktree, check, attempts.",
+    needs_caller: true,
+    examples: &["examples/quickstart.toml", "nightly.toml --run-id 2027-01-02 --junit report.xml"],
+    ..served_by!(call, Request)
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub path: String,
+    /// The same id rejoins the run
+    pub run_id: Option<String>,
+    #[serde(default)]
+    pub vars: BTreeMap<String, String>,
+    /// Steps to run again; "*": all failed
+    #[serde(default)]
+    pub retry: Vec<String>,
+    #[serde(default)]
+    pub stop: bool,
+    pub timeout: Option<f64>,
+    /// The rest are the command line's.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub accept: Vec<String>,
+    #[serde(default)]
+    #[schemars(skip)]
+    pub dry_run: bool,
+    #[schemars(skip)]
+    pub shard: Option<(usize, usize)>,
+}
+
+pub const RUNS: Tool = Tool {
+    kind: Kind::Runs,
+    name: "plan_runs",
+    subcommand: "runs",
+    positional: &["run_id"],
+    effect: Effect::Observes,
+    description: "List past runs of plans, or show one.",
+    examples: &["2027-01-02 --summary report.md"],
+    is_listed: false,
+    ..served_by!(list, Runs)
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Runs {
+    pub run_id: Option<String>,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?;
     let id = request.run_id.as_ref().unwrap_or(&cx.call.fallback_id);
     if !(1..=MAX_RUN_ID_CHARS).contains(&id.chars().count()) || id.contains(char::is_control) {
@@ -56,7 +117,7 @@ pub async fn call(cx: &Context, request: args::Plan) -> Result<Reply> {
     show(cx, id)
 }
 
-fn rejoin(cx: &Context, id: &str, request: &args::Plan, live: LiveRun) -> Result<LiveRun> {
+fn rejoin(cx: &Context, id: &str, request: &Request, live: LiveRun) -> Result<LiveRun> {
     let decides = !(request.retry.is_empty() && request.accept.is_empty()) && live.call != cx.call.fallback_id;
     if request.stop {
         live.stop.send_replace(true);
@@ -114,11 +175,11 @@ fn show(cx: &Context, id: &str) -> Result<Reply> {
     Ok(Reply::Run(report))
 }
 
-pub fn list(cx: &Context, request: args::Runs) -> Result<Reply> {
+async fn list(cx: &Context, request: Runs) -> Result<Reply> {
     if let Some(id) = &request.run_id {
         return show(cx, id);
     }
-    let summary = |run| anyhow::Ok(RunReport { steps: Vec::new(), hint: None, ..report::of(&cx.daemon, run?)? });
+    let summary = |run| report::summary(&cx.daemon, run?);
     let mut runs = cx.daemon.store.all_runs().map(summary).collect::<anyhow::Result<Vec<_>>>()?;
     runs.sort_by_key(|run| run.started_at);
     Ok(Reply::Runs(runs))

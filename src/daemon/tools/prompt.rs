@@ -1,9 +1,9 @@
 //! `pty_send` to an agent.
 
+use super::send::{Request, WhenBusy};
 use crate::agent::gate::State;
 use crate::agent::profile::Profile;
 use crate::agent::prompt;
-use crate::api::args::{self, WhenBusy};
 use crate::api::{Code, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers::agent;
@@ -28,16 +28,15 @@ pub fn check_prompt(cx: &Context, profile: &Profile, prompt: &str) -> Result<()>
     Ok(())
 }
 
-fn check_request(cx: &Context, profile: &Profile, request: &args::Send) -> Result<()> {
+fn check_request(cx: &Context, profile: &Profile, request: &Request) -> Result<()> {
     if request.enter.or(request.mark).is_some() || request.until.is_some() || request.quiet.is_some() {
         return Err(Code::InvalidArgument.error(
             "An agent takes whole prompts and its record says when a turn ends. Leave out enter, mark, until and quiet.",
         ));
     }
     check_prompt(cx, profile, &request.text)?;
-    let command = request.verbatim.map(|_| prompt::printable(&request.text));
-    let refusal =
-        command.and_then(|command| profile.prompt.refuse.iter().find(|rule| rule.when.0.is_match(command.trim())));
+    let command = request.verbatim.map(|_| prompt::as_command(&request.text));
+    let refusal = command.and_then(|command| profile.prompt.refuse.iter().find(|rule| rule.when.0.is_match(&command)));
     refusal.map_or(Ok(()), |refusal| Err(Code::InvalidArgument.error(&refusal.message)))
 }
 
@@ -46,7 +45,7 @@ pub async fn send(
     ticket: Ticket,
     session: &Session,
     profile: &Profile,
-    request: args::Send,
+    request: Request,
 ) -> Result<Handle> {
     check_request(cx, profile, &request)?;
     let (daemon, verbatim) = (&cx.daemon, request.verbatim.is_some());
@@ -59,8 +58,8 @@ pub async fn send(
         return Err(error.with_screen(profile.gist(&screen)));
     }
     let mut session = daemon.store.session(session.terminal)?;
-    // Agents take what follows a `!` for a shell command.
-    if let Some(command) = request.text.trim_start().strip_prefix('!').filter(|_| verbatim) {
+    let typed = if verbatim { prompt::as_command(&request.text) } else { String::new() };
+    if let Some(command) = typed.strip_prefix(&profile.prompt.shell_prefix).filter(|_| verbatim) {
         let screening = Screening::new(cx, &ticket, &session, status.people)?;
         if let Some(objection) = screening.of_command(command).await {
             return ticket

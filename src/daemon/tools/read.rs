@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::api::{Code, Evidence, Reading, Reply, Result, Shown, args};
+use super::definition::{Effect, Tool, served_by};
+use crate::api::{Code, Evidence, Reading, Reply, Result, Shown};
 use crate::daemon::context::Context;
 use crate::daemon::wait::{self, DEFAULT_WAIT, Wait};
 use crate::daemon::{off_thread, present, sessions};
@@ -17,6 +20,43 @@ use crate::screen::tokens;
 
 const DEFAULT_CONTEXT: u8 = 2;
 
+pub const TOOL: Tool = Tool {
+    name: "pty_read",
+    subcommand: "read",
+    positional: &["session_id"],
+    effect: Effect::Observes,
+    description: "Read new output, the screen, or lines of the log; or what an agent is doing.",
+    examples: &["work --screen", "work --grep 'error|panic'"],
+    ..served_by!(call, Request)
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    session_id: String,
+    /// From an earlier read; default: where the last read or send ended
+    cursor: Option<u64>,
+    /// Seconds to wait for output (0)
+    timeout: Option<f64>,
+    /// Wait for output matching this regex
+    until: Option<String>,
+    /// Wait for this many silent seconds
+    quiet: Option<f64>,
+    /// The rendered screen
+    #[serde(default)]
+    screen: bool,
+    /// Lines of the whole log: "100:200", ":50", "-50:"
+    lines: Option<String>,
+    /// Numbered lines of the whole log that match this regex
+    grep: Option<String>,
+    /// Lines around each match (2)
+    context: Option<u8>,
+    /// Unreduced, with escape codes
+    #[serde(default)]
+    raw: bool,
+    max_chars: Option<usize>,
+}
+
 /// What to take from the log.
 struct Selection {
     /// The output not yet read.
@@ -28,7 +68,7 @@ struct Selection {
     raw: bool,
 }
 
-pub async fn call(cx: &Context, request: args::Read) -> Result<Reply> {
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     let searches = request.lines.is_some() || request.grep.is_some();
     if (request.screen && (searches || request.raw))
         || (request.raw && request.grep.is_some())

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use tokio::task::JoinSet;
 
-use crate::api::args::{self, WaitFor};
+use super::definition::{Effect, Kind, Tool, served_by};
 use crate::api::{Code, Evidence, Receipt, Reply, Result, Status};
 use crate::daemon::context::Context;
 use crate::daemon::present::note_reported;
@@ -13,7 +15,55 @@ use crate::daemon::wait::Wait;
 const MAX_IDS: usize = 500;
 const LATEST: usize = 50;
 
-pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    kind: Kind::Result,
+    name: "op_result",
+    subcommand: "result",
+    positional: &["operation_ids"],
+    effect: Effect::Observes,
+    description: "Fetch or wait for receipts, also after a timeout or restart. Sends nothing.",
+    examples: &["fix-1 --timeout 600", "fix-1 fix-2 --wait any --timeout 600"],
+    ..served_by!(call, Request)
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    operation_ids: Vec<String>,
+    /// Seconds to wait (0)
+    timeout: Option<f64>,
+    /// Default: all
+    wait: Option<WaitFor>,
+    /// A receipt's next_offset, to continue a long answer
+    offset: Option<usize>,
+    max_chars: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum WaitFor {
+    All,
+    Any,
+}
+
+pub const RECEIPTS: Tool = Tool {
+    name: "pty_receipts",
+    subcommand: "receipts",
+    positional: &["session_id"],
+    effect: Effect::Observes,
+    description: "Show a session's latest receipts, newest first.",
+    examples: &["work"],
+    is_listed: false,
+    ..served_by!(of_session, OfSession)
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct OfSession {
+    session_id: String,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     if !(1..=MAX_IDS).contains(&request.operation_ids.len()) {
         return Err(Code::InvalidArgument
             .error(format!("operation_ids must have 1 to {MAX_IDS} ids. pty_list shows each session's last one.")));
@@ -54,7 +104,7 @@ pub async fn call(cx: &Context, request: args::Results) -> Result<Reply> {
 }
 
 /// Looking on is no report to a caller, so this changes nothing about retries.
-pub async fn of_session(cx: &Context, request: args::Receipts) -> Result<Reply> {
+async fn of_session(cx: &Context, request: OfSession) -> Result<Reply> {
     let session = cx.session(&request.session_id)?;
     let (mut receipts, mut next) = (Vec::<Receipt>::new(), Some(session.last_operation));
     // An id that was tried again leads back to itself.

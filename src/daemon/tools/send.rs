@@ -1,7 +1,11 @@
 //! `pty_send`.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use super::definition::{Effect, Tool, served_by};
 use super::prompt;
-use crate::api::args::{self, WhenBusy};
 use crate::api::{Code, InputKind, Reply, Result};
 use crate::daemon::context::Context;
 use crate::daemon::drivers;
@@ -13,16 +17,66 @@ use crate::daemon::sessions;
 use crate::daemon::wait::{DEFAULT_WAIT, Wait};
 use crate::holder::protocol::{Expect, Input};
 use crate::receipts::{Session, Work};
-use crate::screen::keys::Key;
+use crate::screen::keys::{self, Key};
 use crate::shell::note::{Phase, Role};
 
-pub async fn call(cx: &Context, request: args::Send) -> Result<Reply> {
+pub const TOOL: Tool = Tool {
+    name: "pty_send",
+    subcommand: "send",
+    positional: &["session_id", "text"],
+    effect: Effect::Runs,
+    description: "Type a command, an answer to a program, or an agent's next prompt. \
+                      Waits, and returns its status, output and exit code.",
+    examples: &["work 'make test'", "work 'npm run dev' --until 'listening on'"],
+    ..served_by!(call, Request)
+};
+
+#[skip_serializing_none]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub session_id: String,
+    pub text: String,
+    /// Press Enter after it; default true
+    pub enter: Option<bool>,
+    /// Seconds to wait (25); the work goes on after it
+    #[serde(skip_serializing)]
+    pub timeout: Option<f64>,
+    /// Stop waiting when output matches this regex
+    #[serde(skip_serializing)]
+    pub until: Option<String>,
+    /// Stop waiting after this many silent seconds
+    #[serde(skip_serializing)]
+    pub quiet: Option<f64>,
+    /// The nested program (ssh, docker exec) is a shell: get exit codes in it
+    pub mark: Option<bool>,
+    /// Default: reject for terminals; for agents steer, or else queue
+    #[serde(skip_serializing)]
+    pub when_busy: Option<WhenBusy>,
+    /// Run an agent's own command, such as /compact
+    pub verbatim: Option<bool>,
+    #[serde(skip_serializing)]
+    pub max_chars: Option<usize>,
+    /// Your id for this call; a repeat replays it
+    #[serde(skip_serializing)]
+    pub operation_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WhenBusy {
+    Reject,
+    Queue,
+    Steer,
+}
+
+async fn call(cx: &Context, request: Request) -> Result<Reply> {
     let wait = Wait::new(cx, request.timeout, DEFAULT_WAIT)?
         .on_output(cx, request.until.as_deref(), request.quiet)?
         .showing(request.max_chars)?;
     // A default that is spelt out makes no other request.
     let (mark, verbatim) = (request.mark.filter(|mark| *mark), request.verbatim.filter(|verbatim| *verbatim));
-    let request = args::Send { enter: request.enter.filter(|enter| !enter), mark, verbatim, ..request };
+    let request = Request { enter: request.enter.filter(|enter| !enter), mark, verbatim, ..request };
     let ticket = match retries::claim(cx, request.operation_id.as_deref(), &request, true).await? {
         Claim::Repeat(earlier) => return wait.reply(cx, earlier).await,
         Claim::New(ticket) => ticket,
@@ -39,13 +93,15 @@ async fn to_terminal(
     cx: &Context,
     mut ticket: Ticket,
     session: &Session,
-    request: args::Send,
+    request: Request,
     wait: &Wait,
 ) -> Result<Handle> {
     cx.admit(request.text.len())?;
     let input = terminal_input(&request)?;
     let keyboard = cx.daemon.locks.take(Lock::Keyboard(session.terminal)).await;
-    let (link, status) = match cx.daemon.prompts.take(&cx.daemon.store.session(session.terminal)?, &ticket.id) {
+    // Another call may have typed while this one waited for the keyboard.
+    let session = &cx.daemon.store.session(session.terminal)?;
+    let (link, status) = match cx.daemon.prompts.take(session, &ticket.id) {
         Some(known) => known,
         None => {
             let mut link = cx.daemon.link(session.terminal, Some(&ticket.id));
@@ -53,7 +109,7 @@ async fn to_terminal(
             (link, status)
         }
     };
-    let screening = Screening::new(cx, &ticket, &cx.daemon.store.session(session.terminal)?, status.people)?;
+    let screening = Screening::new(cx, &ticket, session, status.people)?;
     if let Some(ending) = screening.of_send(&cx.daemon, &status, &input, &request.text).await {
         return ticket.refuse(cx, cx.daemon.store.session(session.terminal)?, Work::Send, ending).await;
     }
@@ -66,7 +122,7 @@ async fn to_terminal(
         (None, WhenBusy::Steer) => Some(Expect::Anything),
         (None, WhenBusy::Queue) => None,
         (None, WhenBusy::Reject) => {
-            let last = cx.daemon.store.session(session.terminal)?.last_input;
+            let last = &session.last_input;
             return Err(Code::Busy.error(format!(
                 "Session {:?} is busy (last input: operation {last:?}), and nothing was typed. Wait with op_result, stop it with pty_key C-c, \
                  or set when_busy to \"queue\" (type at the next prompt) or \"steer\" (type now).",
@@ -104,8 +160,8 @@ async fn to_terminal(
     })
 }
 
-fn terminal_input(request: &args::Send) -> Result<Input> {
-    let text = request.text.replace("\r\n", "\n").replace('\r', "\n");
+fn terminal_input(request: &Request) -> Result<Input> {
+    let text = keys::with_newlines(&request.text);
     if let Some(control) = text.chars().find(|character| character.is_control() && !matches!(character, '\n' | '\t')) {
         return Err(Code::InvalidArgument.error(format!(
             "text has the control character {control:?}, which a terminal would take for a key. Press keys with pty_key, or write an escape such as $'\\e'."

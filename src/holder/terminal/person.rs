@@ -10,7 +10,7 @@ use crate::screen::picture::Picture;
 use crate::shell::draft::Draft;
 use crate::shell::ledger::Typed;
 use crate::shell::note::PERSON;
-use crate::shell::waiting::ends_like_prompt;
+use crate::shell::waiting::{Waiting, ends_like_prompt};
 
 /// Someone who has pressed a key within this time is still typing.
 const TYPING: Duration = Duration::from_millis(1500);
@@ -23,6 +23,8 @@ pub struct Attendance {
     last_key: Option<Instant>,
     /// A line that a person has begun and has neither entered nor cancelled.
     line: Option<Line>,
+    /// Whether a person has entered a line since the last caller did.
+    has_entered: bool,
 }
 
 struct Line {
@@ -63,12 +65,14 @@ impl Terminal {
 
     pub fn person_typed(&mut self, keys: Vec<u8>) -> io::Result<()> {
         let Some(last) = keys.last().filter(|_| !self.has_exited() && !self.closed) else { return Ok(()) };
-        let (has_enter, is_interrupt) = (matches!(last, b'\r' | b'\n'), keys == b"\x03");
+        // With Alt, it is a line break in the editor.
+        let has_enter = matches!(last, b'\r' | b'\n') && !keys.ends_with(b"\x1b\r");
+        let is_interrupt = keys == b"\x03";
         if is_interrupt {
             self.discard_input();
         }
         if has_enter || is_interrupt {
-            self.attendance.line = None;
+            (self.attendance.line, self.attendance.has_entered) = (None, has_enter);
         } else if self.attendance.line.is_none() {
             let is_at_prompt =
                 self.ledger.prompting_shell().is_some() || ends_like_prompt(&self.screen.before_cursor());
@@ -94,7 +98,9 @@ impl Terminal {
     }
 
     pub(super) fn people(&mut self) -> People {
-        let Attendance { viewers, typists, inputs, last_key, ref line } = self.attendance;
+        let Attendance { viewers, typists, inputs, last_key, ref line, has_entered } = self.attendance;
+        let is_mid_statement = has_entered
+            && (self.ledger.awaits_rest_of_command() || self.waiting.as_ref().is_some_and(Waiting::is_continuation));
         let (is_agent, is_at_shell, screen) =
             (self.is_agent(), self.ledger.prompting_shell().is_some(), &mut self.screen);
         let has_draft = line.as_ref().is_some_and(|line| match line.prompt.as_ref().filter(|_| !is_agent) {
@@ -107,7 +113,7 @@ impl Terminal {
         People {
             viewers,
             is_typing: last_key.is_some_and(|at| at.elapsed() < TYPING),
-            has_draft,
+            has_draft: has_draft || is_mid_statement,
             can_type: typists > 0,
             inputs,
         }
@@ -123,6 +129,8 @@ impl Terminal {
 
     pub(super) fn caller_typed(&mut self, input: &Input) {
         let ends_line = |keys: &[crate::screen::keys::Key]| keys.iter().any(|key| key.is_enter() || key.is_interrupt());
-        self.attendance.line.take_if(|_| !matches!(input, Input::Keys(keys) if !ends_line(keys)));
+        if !matches!(input, Input::Keys(keys) if !ends_line(keys)) {
+            (self.attendance.line, self.attendance.has_entered) = (None, false);
+        }
     }
 }

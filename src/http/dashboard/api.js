@@ -51,8 +51,12 @@ export function terminalSocket(session) {
  */
 export async function follow(changed, lost) {
   for (;;) {
+    // A browser allows six connections to a server, so a hidden tab only looks in now and then.
+    const stream = new AbortController();
+    const restIfHidden = () => document.hidden && stream.abort();
+    document.onvisibilitychange = restIfHidden;
     try {
-      const response = await fetch("/api/v1/events", { headers: headers() });
+      const response = await fetch("/api/v1/events", { headers: headers(), signal: stream.signal });
       if (!response.ok || !response.body) return lost("Signed out. Run ptyard ui for a new link.");
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       for (let rest = "", read = await reader.read(); !read.done; read = await reader.read()) {
@@ -62,12 +66,13 @@ export async function follow(changed, lost) {
           const state = JSON.parse(line.slice("data: ".length));
           if (state.error) lost(state.error.message);
           else changed(state);
+          restIfHidden();
         }
       }
     } catch (error) {
       console.debug(error);
     }
-    lost("Reconnecting…");
+    if (!stream.signal.aborted) lost("Reconnecting…");
     await pause();
   }
 }

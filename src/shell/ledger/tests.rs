@@ -88,7 +88,7 @@ proptest! {
             let to = stage.finish(0, count, exit_code);
             let (note, end) = (stage.note(&name), stage.note(&name).end.as_ref().unwrap());
             prop_assert_eq!((note.output_from, end.output_to, end.exit_code), (Some(from), to, Some(exit_code)));
-            prop_assert!(stage.ledger.notes().count() <= KEPT_NOTES);
+            prop_assert!(stage.ledger.notes().count() <= KEPT_NOTES + 1);
         }
     }
 }
@@ -109,6 +109,17 @@ fn a_note_that_is_dropped_is_owned_up_to() {
         let is_noted = |earlier: u64| ledger.notes().any(|note| note.typed_at == earlier);
         assert!((1..=at).all(|earlier| is_noted(earlier) != (ledger.forgotten >= Some(earlier))));
     }
+}
+
+#[test]
+fn an_open_note_is_never_dropped() {
+    let mut ledger = Ledger::new(String::new(), false);
+    for at in 1..600 {
+        let operation = at.to_string();
+        ledger
+            .typed(Typed { operation, is_line: true, is_set_up: false, has_enter: true, echo: None, asked: None }, at);
+    }
+    assert_eq!((ledger.notes().count(), ledger.forgotten), (600, None));
 }
 
 #[test]

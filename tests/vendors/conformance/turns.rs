@@ -81,7 +81,11 @@ pub fn long_prompts_and_answers_arrive_exactly(mut w: Worker) {
 pub fn prompts_are_not_judged_and_answers_are_redacted(mut w: Worker) {
     w.start(json!({"env": {"API_KEY": "hunter2"}}));
     w.converse("git reset --hard");
-    assert_error(&w.call("pty_send", json!({"text": "!git reset --hard", "verbatim": true})), "refused", "uncommitted");
+    assert_error(
+        &w.call("pty_send", json!({"text": "\x1b[0m !git reset --hard", "verbatim": true})),
+        "refused",
+        "uncommitted",
+    );
 
     let body = "u8Jq2LmZ4xWv7RtYb1NcK5sHd9FgP3aE6oVi".repeat(4);
     w.model.script("key", Script::Say(format!("It is sk-proj-{body} now")));

@@ -9,7 +9,7 @@ pub mod launch;
 pub mod observer;
 pub mod restart;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -17,7 +17,6 @@ use anyhow::Result;
 use super::close;
 use crate::agent::profile::Profile;
 use crate::agent::records::{Event, Record};
-use crate::api::non_empty;
 use crate::daemon::job::{Ending, Handle, Job};
 use crate::daemon::{Daemon, worktrees};
 use crate::receipts::{Batch, Session, Turn, Work};
@@ -46,8 +45,7 @@ pub async fn drive(job: Job, turn: Turn) -> Result<Ending> {
             let outcome = Some(Box::new((ending.receipt.clone(), ending.output.clone())));
             job.amend(Work::Turn(Turn { launch: true, outcome, record_offset: Some(0), ..Turn::default() })).await?;
         }
-        ending.receipt.survivors = non_empty(close::end_processes(&job.daemon, job.terminal, None).await.survivors);
-        ending.closes = true;
+        close::along_with(&job, &mut ending).await;
     }
     Ok(ending)
 }
@@ -85,19 +83,35 @@ pub fn open_record(profile: &Profile, session: &Session) -> Option<Record> {
     Record::open(profile.record.as_ref()?.format, root, session.conversation.as_ref()?)
 }
 
-/// The kinds of work that would end with the agent. Some of that shows only in the record.
-pub fn background_work(profile: &Profile, session: &Session, screen: &Snapshot) -> Result<Vec<String>> {
-    let mut subagents = HashMap::new();
-    if let Some(mut record) = open_record(profile, session) {
-        record.skip_to(session.resumed_at.unwrap_or_default())?;
-        for event in record.news()? {
-            if let Event::Subagent { id, is_running } = event {
-                subagents.insert(id, is_running);
+/// The sub-agents that a conversation has running, which show only in its record.
+pub struct Subagents {
+    record: Option<Record>,
+    running: HashSet<String>,
+}
+
+impl Subagents {
+    pub fn of(profile: &Profile, session: &Session) -> Result<Self> {
+        let mut record = open_record(profile, session);
+        record.iter_mut().try_for_each(|record| record.skip_to(session.resumed_at.unwrap_or_default()))?;
+        Ok(Self { record, running: HashSet::new() })
+    }
+
+    /// Reads only what the record has gained since the last time.
+    pub fn are_running(&mut self) -> Result<bool> {
+        for event in self.record.as_mut().map(Record::news).transpose()?.into_iter().flatten() {
+            match event {
+                Event::Subagent { id, is_running: true } => _ = self.running.insert(id),
+                Event::Subagent { id, is_running: false } => _ = self.running.remove(&id),
+                _ => {}
             }
         }
+        Ok(!self.running.is_empty())
     }
-    let has_subagent = subagents.into_values().any(|is_running| is_running);
-    Ok(profile.background(screen).into_iter().chain(has_subagent.then(|| SUBAGENT.into())).collect())
+}
+
+/// The kinds of work that would end with the agent.
+pub fn background_work(profile: &Profile, subagents: &mut Subagents, screen: &Snapshot) -> Result<Vec<String>> {
+    Ok(profile.background(screen).into_iter().chain(subagents.are_running()?.then(|| SUBAGENT.into())).collect())
 }
 
 /// Looks for the record. A vendor that chooses the conversation's id has the start of the current one in its title.

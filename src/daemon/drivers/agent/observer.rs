@@ -11,11 +11,10 @@ use crate::agent::dialog::unframed;
 use crate::agent::gate::{Recognised, State};
 use crate::agent::profile::Profile;
 use crate::api::{Input, InputKind, Status};
-use crate::daemon::Daemon;
 use crate::daemon::job::Job;
+use crate::daemon::{Daemon, sessions};
 use crate::holder::protocol::{self, Expect, Guard, Refusal, Write};
 use crate::holder::{Gone, Link};
-use crate::receipts::Work;
 use crate::screen::Snapshot;
 
 /// A composer takes a moment to clear, and an announced dialog to be drawn.
@@ -42,23 +41,6 @@ pub struct Observer {
     pub state_since: Instant,
     /// What a dialog asks, and when we saw that change.
     asked: (Option<String>, Option<Instant>),
-}
-
-/// The dialog on this screen, unless an answer to it is on its way.
-///
-/// Any input gives it a new `request_id`, so that an answer can never reach a later dialog with the same text.
-pub fn pending(
-    daemon: &Daemon,
-    terminal: Uuid,
-    status: &protocol::Status,
-    screen: &Snapshot,
-    found: &Recognised<'_>,
-) -> Option<Input> {
-    let dialog = found.dialog()?;
-    let is_answered =
-        daemon.live_operations(terminal).iter().any(|live| live.read(|live| matches!(live.work, Work::Answer(_))));
-    let last_input = status.notes.last().map_or("", |note| &note.operation);
-    (!is_answered).then(|| dialog.input(screen, &format!("{terminal}{last_input}")))
 }
 
 impl Observer {
@@ -141,7 +123,7 @@ impl Observer {
         }
         // One that is still being drawn would change its id, and the record may not have its command yet.
         self.state?.dialog().filter(|_| self.asked.1.is_none_or(|changed| changed.elapsed() > SETTLING))?;
-        pending(&self.daemon, self.terminal, self.alive()?, &self.screen, &self.recognised()?)
+        sessions::pending(&self.daemon, self.terminal, self.alive()?, &self.screen, &self.recognised()?)
     }
 
     pub fn whole_screen(&self) -> Input {
