@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use crate::assert_has;
 use crate::bare::Tui;
-use crate::support::model::answer_to;
+use crate::interfaces::{BESIDE, Interfaces};
+use crate::support::model::{Script, answer_to};
 use crate::support::vendors::yard_with_vendors;
 use crate::support::{Yard, files_under};
-use crate::{Samples, assert_has, ratio_row};
+use crate::table::{Samples, interfaces_row, ratio_row, turns};
 
 const LAUNCHES: usize = 21;
 const TURNS: usize = 5;
@@ -50,6 +52,15 @@ const GROK: Vendor = Vendor {
     late_record: None,
 };
 
+const CLAUDE: Vendor = Vendor {
+    launcher: "claude",
+    command: &["env", "CLAUDE_CODE_SANDBOXED=1", "claude", "--session-id=UUID"],
+    composer: "❯",
+    working: None,
+    submit: "\r",
+    late_record: Some((".claude/projects", "turn_duration")),
+};
+
 pub fn codex() {
     compare(&CODEX);
 }
@@ -72,9 +83,7 @@ pub fn composer() {
 }
 
 pub fn claude() {
-    let command = &["env", "CLAUDE_CODE_SANDBOXED=1", "claude", "--session-id=UUID"];
-    let late_record = Some((".claude/projects", "turn_duration"));
-    compare(&Vendor { launcher: "claude", command, composer: "❯", working: None, submit: "\r", late_record });
+    compare(&CLAUDE);
 }
 
 /// One kind of work through ptyard, and on the bare CLI until its screen and until its record have the end.
@@ -174,5 +183,35 @@ fn compare(vendor: &Vendor) {
         if vendor.late_record.is_some() && !to_record.0.is_empty() {
             ratio_row(&work, &ours, "the bare CLI, until its record has the answer", &to_record, Some(1.25));
         }
+    }
+}
+
+/// The agents' tools through each interface, on Claude Code, beside the bare CLI's launch and first turn.
+pub fn dialogs() {
+    let (yard, model) = yard_with_vendors();
+    let (mut ours, mut bare) = (Interfaces::new(&yard), Row::default());
+    let [mut launches, mut answers, mut changes]: [[Samples; 3]; 3] = Default::default();
+    for (round, side) in (0..9).flat_map(|round| turns(4, round)).enumerate() {
+        if side == BESIDE {
+            Bare::new(&CLAUDE, &yard).turn("first", &mut bare);
+            continue;
+        }
+        // A caller over HTTP has to pass the credentials.
+        let launch = json!({"prompt": "first", "trust": true, "session_name": format!("s{round}"), "env": yard.env});
+        let (session, work) = (launch["session_name"].clone(), format!("work {round}"));
+        assert_has!(launches[side].time(|| ours.call(side, "claude_agent", &launch)), {"output": answer_to("first")});
+
+        model.script(&work, Script::Steps(vec![Script::Run("touch made".into()), Script::Say("done".into())]));
+        let asking = ours.mcp.call("pty_send", json!({"session_id": session, "text": work}));
+        let answer = json!({"session_id": session, "request_id": asking["input"]["request_id"], "choice": "approve"});
+        assert_has!(answers[side].time(|| ours.call(side, "agent_answer", &answer)), {"output": "done"});
+        let change = json!({"session_id": session, "reasoning_effort": "low"});
+        assert_has!(changes[side].time(|| ours.call(side, "agent_configure", &change)), {"status": "completed"});
+        ours.mcp.call("pty_close", json!({"session_id": session, "signal": "KILL"}));
+    }
+    for (work, row) in
+        [("`claude_agent`", launches), ("`agent_answer`, to the turn's end", answers), ("`agent_configure`", changes)]
+    {
+        interfaces_row(work, &row, "the bare CLI's launch and turn", &bare.to_screen);
     }
 }

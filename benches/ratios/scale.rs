@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
+use crate::assert_has;
+use crate::resources::megabytes_of;
 use crate::support::Yard;
 use crate::support::mcp::Client;
-use crate::terminals::megabytes_of;
-use crate::{Samples, assert_has, ratio_row};
+use crate::table::{Samples, growth_row, ratio_row, row};
 
 const SESSIONS: usize = 500;
 const RECEIPTS: usize = 100_000;
@@ -34,12 +35,17 @@ pub fn many_receipts() {
     for session in 1..SESSIONS {
         assert_has!(clients[0].call("pty_open", json!({"session_name": session.to_string()})), {"status": "completed"});
     }
-    let mut footprints = Vec::new();
+    let (mut footprints, mut exports) = (Vec::new(), Vec::new());
     for number in 0..RECEIPTS {
         // Every other one goes to the same terminal.
         let session = if number % 2 == 0 { "sh".into() } else { (1 + number / 2 % (SESSIONS - 1)).to_string() };
         send(&mut clients[0], &session, number);
         footprints.extend(((number + 1) % (RECEIPTS / 4) == 0).then(|| footprint(&full, holder)));
+        if [RECEIPTS / 10, RECEIPTS].contains(&(number + 1)) {
+            let (memory, mut export) = (footprint(&full, holder)[0], Samples::default());
+            (0..3).for_each(|_| assert!(export.time(|| full.cli(&["export"])).status.success()));
+            exports.push((export, memory));
+        }
     }
     send(&mut clients[1], "sh", 0);
 
@@ -58,7 +64,7 @@ pub fn many_receipts() {
         }
     }
     for (work, [ours, beside], target) in
-        [("`echo`", sends, Some(2.0)), ("A look-up", look_ups, Some(2.0)), ("A daemon's restart", restarts, None)]
+        [("`echo`", sends, Some(2.0)), ("A look-up", look_ups, Some(2.0)), ("A daemon's restart", restarts, Some(2.0))]
     {
         ratio_row(
             &format!("{work} with 500 sessions and 100,000 receipts, MCP"),
@@ -68,10 +74,12 @@ pub fn many_receipts() {
             target,
         );
     }
+    ratio_row("`export` of 100,000 receipts, CLI", &exports[1].0, "of 10,000", &exports[0].0, Some(12.0));
+    growth_row("The daemon's memory at 100,000 receipts", exports[1].1, "at 10,000", exports[0].1);
     for (column, what) in ["The daemon's MB", "Its descriptors", "A holder's MB", "Its descriptors"].iter().enumerate()
     {
-        let figures: Vec<String> =
-            footprints.iter().map(|figures| format!("{:.1}", figures[column]).replace(".0", "")).collect();
-        println!("| {what} after each 25,000 of those receipts | {} | | | | |", figures.join(", "));
+        let figures = footprints.iter().map(|figures| format!("{:.1}", figures[column]).replace(".0", ""));
+        let cells: Vec<String> = [what.to_string()].into_iter().chain(figures).collect();
+        row(&["After this many receipts", "25,000", "50,000", "75,000", "100,000"], &cells);
     }
 }

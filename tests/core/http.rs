@@ -1,11 +1,11 @@
 //! REST, and who may use the server.
 
-use std::io::BufRead;
+use std::io::{BufRead, Read};
 
 use serde_json::{Value, json};
 
 use crate::assert_has;
-use crate::support::http::{Connection, Server};
+use crate::support::http::{Connection, Server, UPGRADE};
 use crate::support::{Yard, assert_error, eventually, text};
 
 #[test]
@@ -110,7 +110,6 @@ fn no_route_opens_without_the_token_or_to_a_stranger() {
     let yard = Yard::new();
     let (server, _client) = (Server::start(&yard), yard.shell());
     let token = format!("Authorization: Bearer {}", server.token);
-    let upgrade = "Connection: Upgrade\nUpgrade: websocket\nSec-WebSocket-Version: 13\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
     let (_, head, _) = Connection::to(&server.url, "").send(&format!("GET /?token={}", server.token), "");
     let cookie = format!(
         "Cookie: other=José; {}",
@@ -123,7 +122,7 @@ fn no_route_opens_without_the_token_or_to_a_stranger() {
         ("GET /api/v1/events", "", 200),
         ("GET /api/v1/openapi.json", "", 200),
         ("POST /api/v1/sessions/sh/read", "", 200),
-        ("GET /api/v1/sessions/sh/terminal", upgrade, 101),
+        ("GET /api/v1/sessions/sh/terminal", UPGRADE, 101),
         ("POST /mcp", "", 406),
     ] {
         let is_file = !request.contains("/api") && !request.contains("/mcp");
@@ -145,6 +144,19 @@ fn no_route_opens_without_the_token_or_to_a_stranger() {
             );
         }
     }
+}
+
+#[test]
+fn a_viewer_gets_the_last_output_of_a_program() {
+    let yard = Yard::new();
+    let (server, gate) = (Server::start(&yard), yard.gate("gate"));
+    let script = "echo start; read x < gate; seq 300; echo THE END";
+    yard.connect().call("pty_open", json!({"session_name": "s", "command": "sh", "args": ["-c", script]}));
+    let (mut socket, mut frames) = (server.web_socket("s"), Vec::new());
+    socket.fill_buf().unwrap();
+    gate.open();
+    socket.read_to_end(&mut frames).unwrap();
+    assert!(String::from_utf8_lossy(&frames).contains("THE END"));
 }
 
 #[test]

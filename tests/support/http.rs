@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use super::{PATIENCE, PTYARD, Yard, text};
 
+pub const UPGRADE: &str =
+    "Connection: Upgrade\nUpgrade: websocket\nSec-WebSocket-Version: 13\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==";
+
 pub struct Server {
     child: Child,
     pub url: String,
@@ -25,6 +28,13 @@ impl Server {
 
     pub fn connect(&self) -> Connection {
         Connection::to(&self.url, &format!("Authorization: Bearer {}", self.token))
+    }
+
+    /// The session's terminal, as the dashboard gets it.
+    pub fn web_socket(&self, session: &str) -> BufReader<TcpStream> {
+        let mut connection = Connection::to(&self.url, &format!("Authorization: Bearer {}\n{UPGRADE}", self.token));
+        assert_eq!(connection.send(&format!("GET /api/v1/sessions/{session}/terminal"), "").0, 101);
+        connection.stream
     }
 }
 
