@@ -1,6 +1,5 @@
 //! A live terminal over a WebSocket. The page gets rows of styled text, so it parses no escape codes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -44,13 +43,14 @@ async fn relay(mut socket: WebSocket, mut window: Window) -> anyhow::Result<()> 
         tokio::select! {
             frame = window.next_frame() => {
                 let Frame { size, drawing } = frame?;
-                screen.resize(size);
+                if screen.size() != size {
+                    screen.resize(size);
+                    sent.clear();
+                }
                 tokens::all(drawing.as_bytes()).for_each(|token| drop(screen.apply(token)));
-                let rows = screen.styled_rows();
-                let changed: BTreeMap<_, _> = rows.iter().enumerate().filter(|(number, row)| sent.get(*number) != Some(*row)).collect();
+                let changed = screen.restyled_rows(&mut sent);
                 let cursor = (!screen.modes().hide_cursor()).then(|| screen.modes().cursor_position());
                 socket.send(json!({"size": size, "rows": changed, "cursor": cursor}).to_string().into()).await?;
-                sent = rows;
             }
             message = socket.recv() => {
                 let Some(Ok(message)) = message else { return Ok(()) };

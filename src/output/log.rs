@@ -5,7 +5,6 @@
 //! `.raw` is named for its first checkpoint, and an `.idx` beside it has the later
 //! ones, as little-endian `u64`s. The holder writes; the daemon reads the same files.
 
-use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::ErrorKind::NotFound;
@@ -13,6 +12,7 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::os::file;
 
@@ -139,8 +139,8 @@ impl Writer {
 struct Segment {
     start: Checkpoint,
     end: u64,
-    file: OnceCell<File>,
-    index: OnceCell<Vec<u8>>,
+    file: OnceLock<File>,
+    index: OnceLock<Vec<u8>>,
 }
 
 /// The log as it was when listed.
@@ -163,7 +163,7 @@ impl Log {
             names.iter().filter_map(|name| Checkpoint::of_segment(name.to_str()?)).collect();
         starts.sort_unstable();
         let ends = starts.iter().skip(1).map(|next| next.offset).chain([0]);
-        let unopened = |(&start, end)| Segment { start, end, file: OnceCell::new(), index: OnceCell::new() };
+        let unopened = |(&start, end)| Segment { start, end, file: OnceLock::new(), index: OnceLock::new() };
         let mut log = Self { folder: folder.into(), segments: starts.iter().zip(ends).map(unopened).collect() };
         if let Some(last) = starts.len().checked_sub(1) {
             log.segments[last].end = starts[last].offset + log.file(last)?.metadata()?.len();

@@ -18,7 +18,11 @@ pub struct Line(pub u64, pub String);
 
 /// Renders `raw`, which starts on log line `first`. A final newline adds no line.
 pub fn render(raw: &[u8], first: u64, size: Size) -> Vec<Line> {
-    let pieces = || (first..).zip(raw.split_inclusive(|byte| *byte == b'\n'));
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', raw).map(|newline| newline + 1).chain([raw.len()]);
+    let pieces: Vec<&[u8]> =
+        ends.map(|end| &raw[std::mem::replace(&mut start, end)..end]).filter(|piece| !piece.is_empty()).collect();
+    let pieces = || (first..).zip(pieces.iter().copied());
     let plain: Vec<Option<String>> = pieces().map(|(_, piece)| plain_text(piece)).collect();
     let drawn = || pieces().zip(&plain).filter(|(_, plain)| plain.is_none()).map(|(piece, _)| piece);
     let index = |number: u64| (number - first) as usize;
@@ -52,14 +56,21 @@ pub fn join<'a>(lines: impl IntoIterator<Item = &'a Line>) -> String {
 
 /// The line's text, unless something on it moves the cursor back or draws.
 fn plain_text(line: &[u8]) -> Option<String> {
+    let is_control = |byte: &u8| byte.is_ascii_control() && *byte != b'\t';
+    // Most lines have nothing to take out. Without an early exit, this looks at many bytes at once.
+    if let Some(text) =
+        line.strip_suffix(b"\r\n").filter(|text| !text.iter().fold(false, |any, byte| any | is_control(byte)))
+    {
+        return Some(str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text).into(), Into::into));
+    }
     let mut text = Vec::with_capacity(line.len());
     let mut returned = false;
     for token in tokens::all(line) {
         match token {
             Token::Text(bytes) => {
-                for run in bytes.split_inclusive(|byte| byte.is_ascii_control() && *byte != b'\t') {
+                for run in bytes.split_inclusive(is_control) {
                     let (printed, control) = match run.split_last() {
-                        Some((last, printed)) if last.is_ascii_control() && *last != b'\t' => (printed, *last),
+                        Some((last, printed)) if is_control(last) => (printed, *last),
                         _ => (run, 0),
                     };
                     if (returned && !printed.is_empty()) || matches!(control, 0x08 | 0x0b | 0x0c) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::str::FromStr;
+use std::thread;
 
 use regex::Regex;
 
@@ -15,6 +16,8 @@ use crate::screen::Size;
 
 /// How much of a log is in memory at once.
 const BLOCK: u64 = 256 << 10;
+const BLOCKS_A_THREAD: usize = 4;
+const MAX_THREADS: usize = 8;
 /// How far back a pattern that spans lines can reach into the output before.
 const OVERLAP: usize = 4 << 10;
 
@@ -124,9 +127,33 @@ pub fn grep(
     let mut hits = Hits { left: max_chars, context, ..Hits::default() };
     let (mut first, mut before, mut after) = (log.line_at(span.start)?, VecDeque::new(), 0);
     let reach = max_chars / 8;
+    let cores = if span.end - span.start > BLOCK {
+        thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS)
+    } else {
+        1
+    };
     while !span.is_empty() {
-        let raw = block(log, span.clone())?;
-        for Line(number, text) in view.lines(log, span.start, &raw, first)? {
+        let mut blocks = Vec::new();
+        while blocks.len() < cores * BLOCKS_A_THREAD && !span.is_empty() {
+            let raw = block(log, span.clone())?;
+            let (start, number) = (span.start, first);
+            (span.start, first) = (start + raw.len() as u64, number + log::newlines(&raw));
+            blocks.push((start, raw, number));
+        }
+        let sift = |blocks: &[(u64, Vec<u8>, u64)]| {
+            let sifted = blocks
+                .iter()
+                .map(|(start, raw, first)| Ok(near_matches(view.lines(log, *start, raw, *first)?, pattern, context)));
+            sifted.collect::<io::Result<Vec<_>>>()
+        };
+        let sifted = thread::scope(|scope| {
+            let mut shares = blocks.chunks(BLOCKS_A_THREAD);
+            let own = shares.next();
+            let others: Vec<_> = shares.map(|share| scope.spawn(|| sift(share))).collect();
+            let others = others.into_iter().map(|other| other.join().expect("it does not panic"));
+            own.map(sift).into_iter().chain(others).collect::<io::Result<Vec<_>>>()
+        })?;
+        for Line(number, text) in sifted.into_iter().flatten().flatten() {
             if let Some(found) = pattern.find(&text) {
                 before
                     .drain(..)
@@ -141,8 +168,6 @@ pub fn grep(
                 before.drain(..before.len().saturating_sub(hits.context));
             }
         }
-        first += log::newlines(&raw);
-        span.start += raw.len() as u64;
     }
     Ok(Shown {
         omitted_lines: hits.omitted.map(|(count, ..)| count),
@@ -150,6 +175,17 @@ pub fn grep(
         dropped_bytes,
         ..Shown::whole(hits.lines.into_iter().map(|(_, line)| line).collect::<Vec<_>>().join("\n"))
     })
+}
+
+/// Leaves out the lines that no match could have as its context, not even one in the next block or the last.
+fn near_matches(lines: Vec<Line>, pattern: &Regex, context: usize) -> Vec<Line> {
+    // A copy has a cache of its own, which threads would otherwise take turns with.
+    let (pattern, count) = (pattern.clone(), lines.len());
+    let mut is_near: Vec<bool> = (0..count).map(|index| index < context || index + context >= count).collect();
+    for index in (0..count).filter(|index| pattern.is_match(&lines[*index].1)) {
+        is_near[index.saturating_sub(context)..count.min(index + context + 1)].fill(true);
+    }
+    lines.into_iter().zip(is_near).filter_map(|(line, is_near)| is_near.then_some(line)).collect()
 }
 
 #[derive(Default)]
@@ -242,8 +278,11 @@ impl Scanner {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::output::log::tests::log_of;
+    use crate::seeded;
 
     #[test]
     fn ranges_select_lines() {
@@ -262,6 +301,25 @@ mod tests {
         }
         for range in ["5:2", "a:b", "1:2:3", "1:0"] {
             assert!(range.parse::<LineRange>().is_err(), "{range}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(12))]
+
+        /// The lines are long, so that there are many blocks and each has few.
+        #[test]
+        fn a_search_in_blocks_finds_what_one_over_all_lines_would(
+            matches in prop::collection::vec(prop::bool::weighted(0.1), 120),
+            context in 0..5_usize,
+        ) {
+            let line = |is_match: &bool| format!("{}{}\r\n", if *is_match { "hit" } else { "" }, " ".repeat(30_000));
+            let log = log_of(&[&matches.iter().map(line).collect::<String>()], 1 << 30);
+            let view = View { size: Size::DEFAULT, redacts: true };
+            let found = grep(&log, log.span(), &Regex::new("hit").unwrap(), context, view, 1 << 24).unwrap().output.unwrap_or_default();
+            let is_shown = |index: &usize| matches[index.saturating_sub(context)..matches.len().min(index + context + 1)].contains(&true);
+            let expected = (0..matches.len()).filter(is_shown).map(|index| format!("{}{}", index + 1, if matches[index] { ":hit" } else { "-" }));
+            prop_assert!(found.lines().map(str::trim_end).eq(expected));
         }
     }
 

@@ -69,6 +69,11 @@ impl<C: vt100::Callbacks> Emulator<C> {
         !self.modes.no_wrap && !self.has_region[usize::from(self.screen().alternate_screen())]
     }
 
+    /// Whether text is put on the screen as by a terminal that has just been reset.
+    pub fn prints_plainly(&self) -> bool {
+        self.modes == Modes::default()
+    }
+
     pub fn apply(&mut self, token: Token<'_>) {
         match token {
             Token::Text(text) => self.print(text),
@@ -102,7 +107,7 @@ impl<C: vt100::Callbacks> Emulator<C> {
     }
 
     fn print(&mut self, text: &[u8]) {
-        if self.modes == Modes::default() && text.is_ascii() {
+        if self.prints_plainly() && text.is_ascii() {
             return self.parser.process(text);
         }
         let text = String::from_utf8_lossy(text);

@@ -26,6 +26,7 @@ const DIM: char = '░';
 pub struct Screen {
     emulator: Emulator,
     backlog: Backlog,
+    letters: picture::Letters,
     title: String,
     status: String,
     mid_frame: bool,
@@ -63,6 +64,7 @@ impl Screen {
         Self {
             emulator: Emulator::new(size, ()),
             backlog: Backlog::default(),
+            letters: picture::Letters::default(),
             title: String::new(),
             status: String::new(),
             mid_frame: false,
@@ -71,6 +73,7 @@ impl Screen {
 
     /// Returns the reply to type, if the token was a query.
     pub fn apply(&mut self, token: Token<'_>) -> Option<String> {
+        self.letters.take(token);
         if self.backlog.defer(token, &mut self.emulator) {
             return None;
         }
@@ -112,6 +115,7 @@ impl Screen {
     }
 
     pub fn resize(&mut self, size: Size) {
+        self.letters.end_run();
         self.backlog.catch_up(&mut self.emulator);
         self.emulator.parser.screen_mut().set_size(size.rows, size.cols);
     }

@@ -1,12 +1,14 @@
 //! A screen as stretches of styled text, for a page to draw.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::Screen;
 
 #[skip_serializing_none]
-#[derive(PartialEq, Serialize)]
+#[derive(Serialize)]
 pub struct Stretch {
     text: String,
     /// The columns that it takes.
@@ -31,8 +33,10 @@ fn colour(colour: vt100::Color) -> Option<String> {
 }
 
 impl Screen {
-    pub fn styled_rows(&mut self) -> Vec<Vec<Stretch>> {
+    /// The rows, by number, that differ from those in `sent`, which is brought up to date.
+    pub fn restyled_rows(&mut self, sent: &mut Vec<String>) -> BTreeMap<u16, Vec<Stretch>> {
         let grid = self.grid();
+        let before = std::mem::replace(sent, grid.rows_formatted(0, u16::MAX).collect());
         let stretch = |cell: &vt100::Cell| {
             let styles = [
                 (cell.bold(), "bold "),
@@ -65,6 +69,7 @@ impl Screen {
             });
             stretches
         };
-        (0..grid.size().0.get()).map(row).collect()
+        let changed = (0..).zip(&*sent).filter(|(number, now)| before.get(usize::from(*number)) != Some(now));
+        changed.map(|(number, _)| (number, row(number))).collect()
     }
 }

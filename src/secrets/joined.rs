@@ -48,7 +48,8 @@ impl Joined {
 
     fn push(&mut self, piece: &[u8], at: usize) {
         let mut text = piece;
-        while self.is_break(self.text.len())
+        while !text.first().is_some_and(u8::is_ascii_graphic)
+            && self.is_break(self.text.len())
             && let Some(inner) = FRAMES.iter().find_map(|frame| text.strip_prefix(frame.as_bytes()))
         {
             text = inner;
@@ -76,8 +77,8 @@ impl Joined {
     /// The length of the frame or the clock at the end of the line.
     fn margin(&self) -> Option<usize> {
         let line = &self.text[self.breaks.last().copied().unwrap_or(0)..];
-        let frame = FRAMES.iter().find(|frame| line.ends_with(frame.as_bytes())).map(|frame| frame.len());
-        frame.or_else(|| {
+        let frames = if line.last()?.is_ascii_graphic() { &[][..] } else { &FRAMES };
+        frames.iter().find(|frame| line.ends_with(frame.as_bytes())).map(|frame| frame.len()).or_else(|| {
             let clock = line.strip_suffix(b" AM").or(line.strip_suffix(b" PM")).unwrap_or(line);
             let [before @ .., b'0'..=b'9', b':', b'0'..=b'9', b'0'..=b'9'] = clock else { return None };
             let before =
