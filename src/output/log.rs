@@ -22,6 +22,8 @@ const CHECKPOINT_SPACING: u64 = 16 << 10;
 const SEGMENTS: u64 = 16;
 /// Output stops short of a full disk, so that there is room for its receipt.
 pub const MIN_FREE: u64 = 8 << 20;
+/// It looks at the free space after this much.
+const SPACE_CHECK_SPACING: u64 = 256 << 10;
 /// Further losses are reported as one, with what lies between them.
 const MAX_LOSSES: usize = 16;
 const MAX_OVERTAKINGS: usize = 100;
@@ -53,7 +55,10 @@ pub struct Writer {
     /// Where each segment on disk starts; the last is the open one.
     starts: VecDeque<Checkpoint>,
     raw: File,
+    /// Only a segment that has outgrown its first checkpoint has one.
+    index: Option<File>,
     last_checkpoint: u64,
+    next_space_check: u64,
     end: Checkpoint,
     lost: Vec<Range<u64>>,
 }
@@ -68,7 +73,9 @@ impl Writer {
             segment_bytes: max_bytes.div_ceil(SEGMENTS),
             starts: [end].into(),
             raw,
+            index: None,
             last_checkpoint: 0,
+            next_space_check: CHECKPOINT_SPACING,
             end,
             lost: Vec::new(),
         })
@@ -107,14 +114,17 @@ impl Writer {
 
     fn write(&mut self, piece: &[u8]) -> io::Result<()> {
         let Checkpoint { offset, newlines } = self.end;
-        if offset - self.last_checkpoint >= CHECKPOINT_SPACING && file::free_bytes(&self.folder) < MIN_FREE {
-            return Err(io::ErrorKind::StorageFull.into());
+        if offset >= self.next_space_check {
+            if file::free_bytes(&self.folder) < MIN_FREE {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.next_space_check = offset + SPACE_CHECK_SPACING;
         }
         if offset + piece.len() as u64 - self.start().offset > self.segment_bytes {
             self.rotate()?;
         } else if offset - self.last_checkpoint >= CHECKPOINT_SPACING {
-            let mut index = File::options().create(true).append(true).open(self.start().file(&self.folder, "idx"))?;
-            index.write_all([offset, newlines].map(u64::to_le_bytes).as_flattened())?;
+            let index = self.index.take().map_or_else(|| File::create(self.start().file(&self.folder, "idx")), Ok)?;
+            self.index.insert(index).write_all([offset, newlines].map(u64::to_le_bytes).as_flattened())?;
             self.last_checkpoint = offset;
         }
         self.raw.write_all_at(piece, offset - self.start().offset)
@@ -122,7 +132,7 @@ impl Writer {
 
     fn rotate(&mut self) -> io::Result<()> {
         self.raw = File::create(self.end.file(&self.folder, "raw"))?;
-        self.last_checkpoint = self.end.offset;
+        (self.index, self.last_checkpoint) = (None, self.end.offset);
         self.starts.push_back(self.end);
         if self.starts.len() as u64 > SEGMENTS
             && let Some(oldest) = self.starts.pop_front()

@@ -1,12 +1,10 @@
 //! Puts off emulating plain output until someone looks, by when most of a flood has scrolled away unseen.
 
-use memchr::memmem;
-
 use super::emulator::Emulator;
 use super::tokens::{self, Token};
 
 /// Bounds memory, and how long a look can take.
-const MAX_BYTES: usize = 256 << 10;
+const MAX_BYTES: usize = if cfg!(test) { 256 } else { 256 << 10 };
 
 /// Text and colours, which can change nothing but the rows that they land on and the current colour.
 #[derive(Default)]
@@ -24,16 +22,14 @@ impl Backlog {
             Token::Csi(bytes) if is_colour(token) => Some(bytes),
             _ => None,
         };
-        if plain.is_none() || self.0.len() > MAX_BYTES {
+        if plain.is_none() || (self.0.len() > MAX_BYTES && !self.drop_unseen(emulator)) {
             self.catch_up(emulator);
         }
         plain.inspect(|bytes| self.0.extend_from_slice(bytes)).is_some()
     }
 
-    pub fn catch_up(&mut self, emulator: &mut Emulator) {
-        if self.0.is_empty() {
-            return;
-        }
+    /// Forgets all but the colour of what the rest would push off the screen. Returns whether that was half of it.
+    fn drop_unseen(&mut self, emulator: &mut Emulator) -> bool {
         // One screen of rows takes the cursor to the bottom, and another pushes out all that was there.
         let (rows, cols) = emulator.screen().size();
         let (rows, cols) = (2 * usize::from(rows.get()) + 1, usize::from(cols.get()));
@@ -41,16 +37,30 @@ impl Backlog {
         let is_one_line = || self.0.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
         let whole_rows =
             || self.0.len().checked_sub(rows * cols).filter(|_| is_one_line()).map(|spare| spare / cols * cols);
-        let cut =
-            memmem::rfind_iter(&self.0, b"\r\n").nth(rows).or_else(whole_rows).filter(|_| emulator.scrolls_whole());
-        // Or a broken last character would look unfinished.
-        self.0.push(0);
-        let (unseen, seen) = self.0.split_at(cut.unwrap_or(0));
+        let mut line_ends =
+            memchr::memrchr_iter(b'\n', &self.0).filter_map(|at| at.checked_sub(1)).filter(|at| self.0[*at] == b'\r');
+        let Some(cut) = line_ends.nth(rows).or_else(whole_rows).filter(|_| emulator.scrolls_whole()) else {
+            return false;
+        };
+        let unseen = &self.0[..cut];
         let last_reset = memchr::memrchr_iter(0x1b, unseen)
             .find(|at| matches!(unseen[*at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]));
-        let colours = tokens::all(&unseen[last_reset.unwrap_or(0)..]).filter(|token| is_colour(*token));
-        colours.chain(tokens::all(seen)).for_each(|token| emulator.apply(token));
+        tokens::all(&unseen[last_reset.unwrap_or(0)..])
+            .filter(|token| is_colour(*token))
+            .for_each(|colour| emulator.apply(colour));
+        self.0.drain(..cut);
+        cut >= self.0.len()
+    }
+
+    pub fn catch_up(&mut self, emulator: &mut Emulator) {
+        if self.0.is_empty() {
+            return;
+        }
+        let is_flooded = self.drop_unseen(emulator);
+        // Or a broken last character would look unfinished.
+        self.0.push(0);
+        tokens::all(&self.0).for_each(|token| emulator.apply(token));
         self.0.clear();
-        self.0.shrink_to(if cut.is_some() { usize::MAX } else { 4 << 10 });
+        self.0.shrink_to(if is_flooded { usize::MAX } else { 4 << 10 });
     }
 }

@@ -5,6 +5,7 @@ mod cli;
 mod guard;
 mod housekeeping;
 mod http;
+mod layers;
 mod machine;
 mod mcp;
 mod plans;

@@ -4,6 +4,7 @@ mod as_clients;
 mod attach;
 mod codex;
 mod conformance;
+mod docs;
 mod plans;
 mod recovery;
 #[path = "../support/mod.rs"]
