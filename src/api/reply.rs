@@ -217,6 +217,8 @@ pub struct Changes {
     pub path: String,
     pub files: Vec<ChangedFile>,
     pub omitted_files: Option<usize>,
+    /// Whether the branch lacks some of them.
+    pub uncommitted: Option<bool>,
 }
 
 impl Changes {

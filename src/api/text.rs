@@ -85,7 +85,7 @@ fn inert(text: &str) -> String {
 
 impl Display for Changes {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{} in {}", self.branch, self.path)?;
+        write!(f, "{} in {}{}", self.branch, self.path, self.uncommitted.map_or("", |_| ", not all committed"))?;
         for file in &self.files {
             let counts =
                 file.added.zip(file.removed).map_or("binary".into(), |(added, removed)| format!("+{added} -{removed}"));

@@ -234,11 +234,16 @@ impl Job {
     }
 
     /// Nobody sees a final status before it is durable.
-    async fn settle(&self, ending: Ending) -> Result<()> {
+    async fn settle(&self, mut ending: Ending) -> Result<()> {
         let mut session = self.session()?;
         if session.worktree.is_some() && (ending.closes || (ending.refused.is_some() && session.opened_by == self.id)) {
             super::worktrees::release_own(&self.daemon, &session).await;
             session = self.session()?;
+            if ending.receipt.outcome.is_some() && std::path::Path::new(&session.cwd).exists() {
+                let kept =
+                    || format!("Its worktree is kept: {}. `ptyard worktrees` lists and removes those.", session.cwd);
+                ending.receipt.message.get_or_insert_with(kept);
+            }
         }
         let finished_at = Some(Timestamp::now());
         let receipt =

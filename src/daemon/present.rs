@@ -109,6 +109,9 @@ fn page(text: &str, offset: usize, max_chars: usize) -> Shown {
 
 fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
     let hint = match (receipt.status, receipt.input.as_ref().map(|input| input.kind)) {
+        (Status::Running, _) if receipt.evidence == Some(Evidence::Until) => {
+            "It matched, and still runs. pty_read shows new output, op_result waits for its end, and pty_key C-c stops it."
+        }
         (Status::Queued | Status::Running, _) => {
             "Not finished. Wait with op_result and a timeout; do not send it again."
         }
@@ -121,7 +124,7 @@ fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
         }
         (_, Some(_)) if is_agent => "Answer with agent_answer and this request_id.",
         (_, Some(InputKind::Prompt)) => {
-            "A program is at its prompt; pty_send now types there. This operation ends when it does."
+            "A program is at its prompt; pty_send now types there, with mark: true if it is a shell. This operation ends when it does."
         }
         (_, Some(InputKind::Screen)) => "A full-screen program is open. Use pty_key, and pty_read with screen.",
         (_, Some(_)) => "Answer with pty_send, or cancel with pty_key C-c.",
@@ -136,6 +139,9 @@ fn hint(receipt: &Receipt, is_agent: bool) -> Option<String> {
         (Status::Unknown, _) => "It may or may not have happened. Check its effects before you send it again.",
         _ if receipt.shown.next_offset.is_some() => "For the rest, call op_result with next_offset as offset.",
         _ if receipt.shown.omitted_lines.is_some() => "For the omitted lines, use pty_read with lines or grep.",
+        _ if receipt.changes.as_ref().is_some_and(|changes| changes.uncommitted.is_some()) => {
+            "The branch lacks these changes. In their path, run git add -A, then git diff --cached to see them or git commit to merge them."
+        }
         _ => return None,
     };
     Some(hint.into())

@@ -119,7 +119,11 @@ impl Client {
             match sink.write(&self.outbox) {
                 Ok(written) => drop(self.outbox.drain(..written)),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) => return Err(error),
+                Err(error) => {
+                    // Or it would seem ready for more, for ever.
+                    self.outbox.clear();
+                    return Err(error);
+                }
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 
 mod git;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Component, Path, PathBuf};
@@ -249,7 +250,8 @@ impl Worktree {
     }
 
     fn start_reference(&self) -> String {
-        format!("refs/ptyard/{}", self.name)
+        // Under refs/ptyard, git would take the name of the branch for this.
+        format!("refs/ptyard-starts/{}", self.name)
     }
 
     fn reference(&self) -> String {
@@ -291,9 +293,19 @@ impl Worktree {
             Some(ChangedFile { path: path.into(), added: added.parse().ok(), removed: removed.parse().ok() })
         };
         let mut files: Vec<_> = String::from_utf8_lossy(&compare("--numstat")?).split('\0').filter_map(file).collect();
+        let unsaved = || self.in_worktree().bytes(&["diff-tree", "-r", "-z", "--name-only", "HEAD", &tree]);
+        let unsaved = if files.is_empty() { String::new() } else { String::from_utf8_lossy(&unsaved()?).into() };
+        // What the set-up has made is in no commit either.
+        let unsaved: HashSet<&str> = unsaved.split('\0').collect();
+        let uncommitted = files.iter().any(|file| unsaved.contains(file.path.as_str())).then_some(true);
         let omitted_files = Some(files.drain(files.len().min(MAX_LISTED_FILES)..).count()).filter(|count| *count > 0);
-        let changes =
-            Changes { branch: self.branch.clone(), path: self.path.display().to_string(), files, omitted_files };
+        let changes = Changes {
+            branch: self.branch.clone(),
+            path: self.path.display().to_string(),
+            files,
+            omitted_files,
+            uncommitted,
+        };
         if !with_diff {
             return Ok((changes, Diff::default()));
         }

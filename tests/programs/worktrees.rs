@@ -53,6 +53,8 @@ fn changes_are_measured_from_the_end_of_the_set_up_and_later_steps_share_them() 
     ]);
     assert!(changes["files"] == files && report["steps"][0]["output"] == "secretmade", "{report}");
     assert_has!(report["steps"][1], {"output": "3\n4", "changes": changes});
+    assert_has!(changes, {"uncommitted": true});
+    assert_eq!(yard.git(&format!("log -1 --format=%s {}", text(&changes["branch"]))).trim(), "edit");
     assert_eq!(yard.read("app/kept"), "one\ntwo\n");
     let mode = |path: std::path::PathBuf| path.metadata().unwrap().permissions().mode();
     assert_eq!(mode(format!("{}/.gitignore", text(&changes["path"])).into()), mode(yard.project.join(".gitignore")));

@@ -155,6 +155,9 @@ async fn call(cx: &Context, request: Request) -> Result<Reply> {
         Some(Status { screen: Some(screen), .. }) if screen.alternate && !shows_screen => {
             Some("A full-screen program is open; read with screen.")
         }
+        _ if request.until.is_some() && evidence == Some(Evidence::Timeout) => {
+            Some("until looks only at new output; grep searches all of it.")
+        }
         _ => None,
     };
     let exit_code = status.and_then(|status| status.exit_code);

@@ -32,7 +32,7 @@ struct Request {
     operation_ids: Vec<String>,
     /// Seconds to wait (0)
     timeout: Option<f64>,
-    /// Default: all
+    /// Default: all; any wakes for each approval
     wait: Option<WaitFor>,
     /// A receipt's next_offset, to continue a long answer
     offset: Option<usize>,

@@ -48,7 +48,7 @@ pub struct Request {
     /// Stop waiting after this many silent seconds
     #[serde(skip_serializing)]
     pub quiet: Option<f64>,
-    /// The nested program (ssh, docker exec) is a shell: get exit codes in it
+    /// Once inside ssh or docker exec: get its shell's exit codes
     pub mark: Option<bool>,
     /// Default: reject for terminals; for agents steer, or else queue
     #[serde(skip_serializing)]

@@ -119,6 +119,14 @@ pub fn trust_is_asked_for_and_holds_for_one_launch(mut w: Worker) {
     assert_has!(w.answer(&again, "deny"), {"status": "not_delivered", "operation_id": again["operation_id"]});
     assert!(w.client.sessions().is_empty());
     assert_eq!(w.model.prompts(), ["held"]);
+
+    w.yard.commit_all();
+    let in_worktree = w.launch("there", json!({"trust": false, "worktree": true}));
+    assert_has!(in_worktree["input"], {"kind": "trust"});
+    let done = w.answer(&in_worktree, "approve");
+    assert_has!(done, {"status": "completed"});
+    w.yard.write(format!("{}/work", text(&done["changes"]["path"])), "");
+    assert!(text(&w.client.close("w")["message"]).contains("worktree is kept"));
 }
 
 pub fn a_long_command_is_given_exactly(mut w: Worker) {
