@@ -9,7 +9,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::api::args::{self, Arguments};
-use crate::api::call::{Answer, Audience, Call, Caller, Request, VARIABLE_PREFIX};
+use crate::api::call::{Answer, Audience, Call, Caller, ExportLine, Request, VARIABLE_PREFIX};
 use crate::api::{Code, Receipt, Reply, Result, Status, StepReport};
 use crate::config::DAEMON_VARIABLES;
 use crate::daemon::tools::{self, Effect, Kind};
@@ -203,14 +203,18 @@ impl Client {
     }
 
     /// Gives `write` every receipt, until it returns false.
-    pub async fn export(&self, mut write: impl FnMut(&Value) -> bool) -> Result<()> {
+    pub async fn export(&self, mut write: impl FnMut(ExportLine) -> bool) -> Result<()> {
         // An ordinary call first, which replaces a daemon that is out of date.
         self.call("pty_list", Arguments::new()).await?;
         let (mut connection, cut_short) = (self.connect().await?, "the daemon ended during the export");
         connection.send(&Request::<Call>::Export { is_exact: self.is_exact }).await.context(cut_short)?;
         loop {
             match connection.receive().await.context(cut_short)? {
-                Answer::Exported(Some(receipt)) if write(&receipt) => {}
+                Answer::Exported(Some(line)) => {
+                    if !write(line) {
+                        return Ok(());
+                    }
+                }
                 Answer::Done { result: Err(error), .. } => return Err(error),
                 _ => return Ok(()),
             }

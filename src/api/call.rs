@@ -112,10 +112,18 @@ pub enum Answer {
     /// A step of the call's plan has changed. Another answer follows.
     Progress(Box<StepReport>),
     /// A receipt, or the end of them.
-    Exported(Option<serde_json::Value>),
+    Exported(Option<ExportLine>),
     Done {
         result: Result<Reply>,
         /// The terminal behind each session name in the reply.
         terminals: Vec<(String, Uuid)>,
     },
+}
+
+/// These come in no order, and there can be several of one id.
+#[derive(Serialize, Deserialize)]
+pub struct ExportLine {
+    pub created_at: jiff::Timestamp,
+    pub id: String,
+    pub json: String,
 }

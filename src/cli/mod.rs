@@ -2,6 +2,7 @@
 
 mod attach;
 mod commands;
+mod export;
 mod guard;
 mod launchers;
 #[cfg(test)]
@@ -13,7 +14,6 @@ mod setup;
 mod worktrees;
 
 use std::ffi::OsString;
-use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use clap::ArgMatches;
@@ -71,7 +71,7 @@ fn in_foreground(matches: &ArgMatches) -> ExitCode {
                 Ok(ExitCode::SUCCESS)
             }
             None if subcommand == "guard" => guard::run(&home, matches, report),
-            None if subcommand == "export" => export(&client()).await,
+            None if subcommand == "export" => export::run(&client()).await,
             None if subcommand == "stop" => {
                 // First, because an open page would start the daemon again.
                 crate::dashboard::stop(&home).await;
@@ -94,21 +94,6 @@ async fn call(client: &Client, tool: &Tool, matches: &ArgMatches, report: Report
         _ => tool.name.into(),
     };
     Ok(report.reply(tool.kind, &client.call(&name, arguments).await?))
-}
-
-async fn export(client: &Client) -> Result<ExitCode> {
-    let (mut out, mut written) = (BufWriter::new(std::io::stdout()), Ok(()));
-    let write = |receipt: &serde_json::Value| {
-        written = writeln!(out, "{receipt}");
-        written.is_ok()
-    };
-    client.export(write).await?;
-    match written.and_then(|()| out.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Code::Storage.error(format!("The export is incomplete: {error}. Send it somewhere with room.")))
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }
 
 async fn stop(client: &Client, all: bool, report: Report) -> Result<ExitCode> {

@@ -2,48 +2,53 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tokio::sync::mpsc;
 
 use super::{Daemon, locked, outgoing};
-use crate::api::call::Answer;
+use crate::api::call::{Answer, ExportLine};
 use crate::api::{Receipt, Shown};
 use crate::config::Config;
 use crate::frame::Connection;
 use crate::output::Keep;
-use crate::receipts::{Operation, Output, Work};
+use crate::receipts::{Operation, Output, Store, Work};
 
 /// More than a receipt ever keeps of a terminal's output.
 const ALL_CHARS: usize = 1 << 30;
 
-/// Sends them one at a time, oldest first.
+/// Sends them as the store has them, since fetching them oldest first would load a page for each.
 pub async fn send_all(daemon: &Daemon, is_exact: bool, connection: &mut Connection) -> Result<()> {
     let redacts = !is_exact && Config::load(&daemon.home, &Default::default()).unwrap_or_default().output.redact;
-    // Taken first: one that settles during the scan is then in either list or both.
-    let mut order: Vec<_> =
-        locked(&daemon.live).values().map(|live| (live.read(|live| live.created_at), live.id())).collect();
-    let store = daemon.store.clone();
-    let stored = move || {
-        let finished =
-            store.all_finished().map(|found| found.map(|found| (found.created_at, found.receipt.operation_id)));
-        let expired = store.all_expired().map(|found| found.map(|found| (found.created_at, found.operation_id)));
-        finished.chain(expired).collect::<Result<Vec<_>>>()
-    };
-    order.extend(tokio::task::spawn_blocking(stored).await??);
-    // An id that was tried again stands where its last attempt does.
-    order.sort_unstable_by(|a, b| (&a.1, b.0).cmp(&(&b.1, a.0)));
-    order.dedup_by(|a, b| a.1 == b.1);
-    order.sort_unstable();
-    for (_, id) in order {
-        let line = match daemon.operation(&id)? {
-            Some(operation) => operation.read(|operation| line(daemon, operation, redacts))?,
-            None => merged(json!(daemon.store.expired(&id)?), json!({"expired": true})),
-        };
+    // Taken first: one that settles during the scan is then sent at least once.
+    let live: Vec<_> = locked(&daemon.live).values().map(|live| live.read(Operation::clone)).collect();
+    let (store, (sender, mut receiver)) = (daemon.store.clone(), mpsc::channel(256));
+    let scan = tokio::task::spawn_blocking(move || {
+        for operation in live.into_iter().map(Ok).chain(store.all_finished()) {
+            let operation = operation?;
+            match line(&store, &operation, redacts) {
+                // It has expired during the scan, and taken its session along.
+                Err(_) if store.expired(operation.id())?.is_some() => {}
+                line => sender.blocking_send(line?)?,
+            }
+        }
+        store.all_expired().try_for_each(|tombstone| {
+            let tombstone = tombstone?;
+            let json = merged(json!(tombstone), json!({"expired": true}));
+            anyhow::Ok(sender.blocking_send(ExportLine {
+                created_at: tombstone.created_at,
+                id: tombstone.operation_id,
+                json,
+            })?)
+        })
+    });
+    while let Some(line) = receiver.recv().await {
         connection.send(&Answer::Exported(Some(line))).await?;
     }
+    scan.await??;
     Ok(connection.send(&Answer::Exported(None)).await?)
 }
 
-fn line(daemon: &Daemon, operation: &Operation, redacts: bool) -> Result<Value> {
-    let session = daemon.store.session(operation.terminal)?;
+fn line(store: &Store, operation: &Operation, redacts: bool) -> Result<ExportLine> {
+    let session = store.session(operation.terminal)?;
     let shown = match operation.output.clone() {
         Some(Output::Text(text)) => Shown::whole(text),
         Some(Output::Terminal { excerpt, redacted, .. }) => {
@@ -74,11 +79,15 @@ fn line(daemon: &Daemon, operation: &Operation, redacts: bool) -> Result<Value> 
             [receipt.message.as_mut(), receipt.justification.as_mut()],
         );
     }
-    Ok(merged(json!(receipt), context))
+    Ok(ExportLine {
+        created_at: operation.created_at,
+        id: operation.id().into(),
+        json: merged(json!(receipt), context),
+    })
 }
 
-fn merged(first: Value, second: Value) -> Value {
+fn merged(first: Value, second: Value) -> String {
     let fields =
-        [first, second].into_iter().filter_map(|part| serde_json::from_value::<serde_json::Map<_, _>>(part).ok());
-    fields.flatten().filter(|(_, value)| !value.is_null()).collect()
+        [first, second].into_iter().filter_map(|part| if let Value::Object(part) = part { Some(part) } else { None });
+    fields.flatten().filter(|(_, value)| !value.is_null()).collect::<Value>().to_string()
 }
