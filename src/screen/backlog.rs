@@ -1,66 +1,84 @@
-//! Puts off emulating plain output until someone looks, by when most of a flood has scrolled away unseen.
+//! Puts off emulating plain output until someone looks, by when most of a flood is off the screen or drawn over.
 
 use super::emulator::Emulator;
+use super::overdraw::{self, Cut, Stroke};
 use super::tokens::{self, Token};
 
 /// Bounds memory, and how long a look can take.
 const MAX_BYTES: usize = if cfg!(test) { 256 } else { 256 << 10 };
 
-/// Text and colours, which can change nothing but the rows that they land on and the current colour.
+/// [`Stroke`]s that the emulator has not had.
 #[derive(Default)]
-pub struct Backlog(Vec<u8>);
-
-fn is_colour(token: Token<'_>) -> bool {
-    matches!(token, Token::Csi([_, b'[', b'0'..=b'9' | b';' | b'm', ..])) && matches!(token, Token::Csi([.., b'm']))
+pub struct Backlog {
+    bytes: Vec<u8>,
+    /// The end of the last one that moves to another row without scrolling.
+    last_jump: usize,
 }
 
 impl Backlog {
-    /// Keeps the token for later if it is plain. Otherwise brings the emulator up to date for it.
+    /// Keeps the token for later if it is a stroke. Otherwise brings the emulator up to date for it.
     pub fn defer(&mut self, token: Token<'_>, emulator: &mut Emulator) -> bool {
-        let plain = match token {
-            Token::Text(bytes) | Token::Csi(bytes @ b"\x1b[K") => Some(bytes),
-            Token::Csi(bytes) if is_colour(token) => Some(bytes),
-            _ => None,
-        };
-        if plain.is_none() || (self.0.len() > MAX_BYTES && !self.drop_unseen(emulator)) {
+        let (Some(stroke), Token::Text(bytes) | Token::Csi(bytes)) = (Stroke::of(token), token) else {
             self.catch_up(emulator);
-        }
-        plain.inspect(|bytes| self.0.extend_from_slice(bytes)).is_some()
-    }
-
-    /// Forgets all but the colour of what the rest would push off the screen. Returns whether that was half of it.
-    fn drop_unseen(&mut self, emulator: &mut Emulator) -> bool {
-        // One screen of rows takes the cursor to the bottom, and another pushes out all that was there.
-        let (rows, cols) = emulator.screen().size();
-        let (rows, cols) = (2 * usize::from(rows.get()) + 1, usize::from(cols.get()));
-        // In one endless line of narrow characters, whole rows can go.
-        let is_one_line = || self.0.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte));
-        let whole_rows =
-            || self.0.len().checked_sub(rows * cols).filter(|_| is_one_line()).map(|spare| spare / cols * cols);
-        let mut line_ends =
-            memchr::memrchr_iter(b'\n', &self.0).filter_map(|at| at.checked_sub(1)).filter(|at| self.0[*at] == b'\r');
-        let Some(cut) = line_ends.nth(rows).or_else(whole_rows).filter(|_| emulator.scrolls_whole()) else {
             return false;
         };
-        let unseen = &self.0[..cut];
+        if self.bytes.len() > MAX_BYTES && !self.drop_scrolled(emulator) && !self.drop_overdrawn(emulator) {
+            self.catch_up(emulator);
+        }
+        self.bytes.extend_from_slice(bytes);
+        if matches!(stroke, Stroke::Down(_)) {
+            self.last_jump = self.bytes.len();
+        }
+        true
+    }
+
+    /// Forgets what the rest would push off the screen. Returns whether that was half of it.
+    fn drop_scrolled(&mut self, emulator: &mut Emulator) -> bool {
+        // One screen of rows takes the cursor to the bottom, and another pushes out all that was there.
+        let (rows, cols) = emulator.screen().size();
+        let (rows, cols, bytes) = (2 * usize::from(rows.get()) + 1, usize::from(cols.get()), &self.bytes);
+        // In one endless line of narrow characters, whole rows can go.
+        let whole_rows = || {
+            bytes.len().checked_sub(rows * cols).filter(|_| overdraw::is_narrow(bytes)).map(|spare| spare / cols * cols)
+        };
+        let mut line_ends =
+            memchr::memrchr_iter(b'\n', bytes).filter_map(|at| at.checked_sub(1)).filter(|at| bytes[*at] == b'\r');
+        let cut = line_ends.nth(rows).or_else(whole_rows);
+        cut.is_some_and(|cut| cut >= self.last_jump && emulator.scrolls_whole() && self.forget(cut, emulator))
+    }
+
+    /// Forgets what the rest would draw over. Returns whether that was half of it.
+    fn drop_overdrawn(&mut self, emulator: &mut Emulator) -> bool {
+        let is_plain = emulator.prints_plainly() && emulator.scrolls_whole();
+        is_plain.then(|| overdraw::cut(&self.bytes, emulator.screen())).flatten().is_some_and(|Cut { offset, row }| {
+            emulator.parser.process(format!("\x1b[{}H", row + 1).as_bytes());
+            self.forget(offset, emulator)
+        })
+    }
+
+    /// Keeps only the colour of what is before `cut`. Returns whether that was half of it.
+    fn forget(&mut self, cut: usize, emulator: &mut Emulator) -> bool {
+        let unseen = &self.bytes[..cut];
         let last_reset = memchr::memrchr_iter(0x1b, unseen)
             .find(|at| matches!(unseen[*at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]));
         tokens::all(&unseen[last_reset.unwrap_or(0)..])
-            .filter(|token| is_colour(*token))
+            .filter(|token| Stroke::of(*token) == Some(Stroke::Colour))
             .for_each(|colour| emulator.apply(colour));
-        self.0.drain(..cut);
-        cut >= self.0.len()
+        self.bytes.drain(..cut);
+        self.last_jump = self.last_jump.saturating_sub(cut);
+        cut >= self.bytes.len()
     }
 
     pub fn catch_up(&mut self, emulator: &mut Emulator) {
-        if self.0.is_empty() {
+        if self.bytes.is_empty() {
             return;
         }
-        let is_flooded = self.drop_unseen(emulator);
+        let is_flooded = self.drop_scrolled(emulator);
         // Or a broken last character would look unfinished.
-        self.0.push(0);
-        tokens::all(&self.0).for_each(|token| emulator.apply(token));
-        self.0.clear();
-        self.0.shrink_to(if is_flooded { usize::MAX } else { 4 << 10 });
+        self.bytes.push(0);
+        tokens::all(&self.bytes).for_each(|token| emulator.apply(token));
+        self.bytes.clear();
+        self.last_jump = 0;
+        self.bytes.shrink_to(if is_flooded { usize::MAX } else { 4 << 10 });
     }
 }

@@ -6,6 +6,7 @@
 mod backlog;
 pub mod emulator;
 pub mod keys;
+mod overdraw;
 pub mod picture;
 mod queries;
 mod styled;

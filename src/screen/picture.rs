@@ -5,6 +5,7 @@
 
 use std::fmt::Write;
 
+use super::overdraw::is_narrow;
 use super::tokens::Token;
 use super::{Screen, Size};
 
@@ -35,12 +36,7 @@ impl Letters {
 
     pub fn take(&mut self, token: Token<'_>) {
         match token {
-            Token::Text(text)
-                if self.text.len() + text.len() <= Self::MAX
-                    && text.iter().all(|byte| (b' '..=b'~').contains(byte)) =>
-            {
-                self.text.extend(text)
-            }
+            Token::Text(text) if self.text.len() + text.len() <= Self::MAX && is_narrow(text) => self.text.extend(text),
             _ => self.end_run(),
         }
     }

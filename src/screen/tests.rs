@@ -68,6 +68,25 @@ pub fn tricky_output() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(piece, 0..80).prop_map(|pieces| pieces.concat())
 }
 
+/// One to three rows, each drawn in one of the ways of progress libraries, and then mostly the way back up.
+fn progress_frame() -> impl Strategy<Value = String> {
+    let row = "(\r|\r|\x1b\\[1?G|)(\x1b\\[2?K||)((\x1b\\[(0|31|44)m)?[a-z█日]{1,3}){0,2}(\x1b\\[0?K|)";
+    let stray = prop::option::weighted(0.02, "\t|\x08|\u{301}|\n|\x1b\\[[09]?[AB]|[a-z]{4,10}");
+    (prop::collection::vec(row, 1..4), "\r\n|\n|\x1b\\[1?B", stray).prop_map(|(rows, down, stray)| {
+        let up = if rows.len() > 1 { format!("\x1b[{}A", rows.len() - 1) } else { String::new() };
+        rows.join(&down) + &stray.unwrap_or_default() + &up
+    })
+}
+
+fn assert_skipping_changes_nothing(output: &[u8], rows: u16) {
+    let (mut lazy, mut plain) = (Screen::new(size(rows, 10)), Emulator::new(size(rows, 10), ()));
+    for token in tokens::all(output) {
+        lazy.apply(token);
+        plain.apply(token);
+    }
+    assert_eq!(lazy.grid().state_formatted(), plain.screen().state_formatted());
+}
+
 proptest! {
     #![proptest_config(seeded(3000))]
 
@@ -77,18 +96,34 @@ proptest! {
         rows in 2..6u16,
     ) {
         let output: Vec<u8> = parts.into_iter().flat_map(|(tricky, log)| [tricky, log.into_bytes()].concat()).collect();
-        let (mut lazy, mut plain) = (Screen::new(size(rows, 10)), Emulator::new(size(rows, 10), ()));
-        for token in tokens::all(&output) {
-            lazy.apply(token);
-            plain.apply(token);
+        assert_skipping_changes_nothing(&output, rows);
+    }
+
+    #[test]
+    fn skipping_what_is_drawn_over_changes_nothing(
+        before in prop_oneof![tricky_output(), "[a-z日]{0,50}\x1b\\[[1-3]H".prop_map(String::into_bytes)],
+        frames in prop::collection::vec(progress_frame(), 10..60),
+        rows in 3..7u16,
+    ) {
+        let output = [before, frames.concat().into_bytes()].concat();
+        for end in (0..output.len()).step_by(97) {
+            assert_skipping_changes_nothing(&output[..end], rows);
         }
-        prop_assert_eq!(lazy.grid().state_formatted(), plain.screen().state_formatted());
     }
 
     #[test]
     fn how_output_is_split_changes_nothing(output in tricky_output(), piece in 1..9usize, rows in 2..12u16, cols in 10..13u16) {
         let size = size(rows, cols);
         prop_assert_eq!(play(size, output.chunks(piece)), play(size, [&output[..]]));
+    }
+}
+
+#[test]
+fn only_the_last_frame_of_a_progress_display_is_needed() {
+    let blank = Emulator::new(size(5, 20), ());
+    for frame in ["a 1%\x1b[K\r\nb 2%\x1b[K\x1b[1A\r", "\x1b[2K\x1b[32m██\x1b[m 5%\r", "⠙ 12/97\x1b[1G"] {
+        let cut = overdraw::cut(frame.repeat(9).as_bytes(), blank.screen());
+        assert_eq!(cut.map(|cut| (cut.offset, cut.row)), Some((8 * frame.len(), 0)), "{frame:?}");
     }
 }
 

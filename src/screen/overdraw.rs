@@ -1,0 +1,139 @@
+//! Finds how much of a progress display's output its later frames draw over.
+
+use unicode_width::UnicodeWidthChar;
+
+use super::tokens::{self, Token};
+
+/// Output that can change nothing but cells, the cursor's place and the current colour.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stroke<'a> {
+    Text(&'a [u8]),
+    Colour,
+    EraseRest,
+    EraseRow,
+    /// By this many rows, up if negative.
+    Down(i16),
+}
+
+impl<'a> Stroke<'a> {
+    pub fn of(token: Token<'a>) -> Option<Self> {
+        let count = |digits| str::from_utf8(digits).ok()?.parse::<u8>().ok().filter(|count| *count > 0).map(i16::from);
+        let Token::Csi([_, _, sequence @ ..]) = token else {
+            return if let Token::Text(text) = token { Some(Self::Text(text)) } else { None };
+        };
+        match sequence {
+            b"m" | [b'0'..=b'9' | b';', .., b'm'] => Some(Self::Colour),
+            b"K" | b"0K" => Some(Self::EraseRest),
+            b"2K" => Some(Self::EraseRow),
+            b"G" | b"1G" => Some(Self::Text(b"\r")),
+            b"A" => Some(Self::Down(-1)),
+            b"B" => Some(Self::Down(1)),
+            [digits @ .., b'A'] if digits[0] != b'+' => count(digits).map(|rows| Self::Down(-rows)),
+            [digits @ .., b'B'] if digits[0] != b'+' => count(digits).map(Self::Down),
+            _ => None,
+        }
+    }
+}
+
+/// A place in the output where the cursor is at the start of `row`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cut {
+    pub offset: usize,
+    pub row: u16,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    /// How many columns have been painted. Erasing counts one more, since it also ends a wrap.
+    reach: u16,
+    /// The output from here on paints all of those.
+    repainted_from: Cut,
+}
+
+/// Follows the cursor without painting. Its steps fail on a wrap, a scroll, and whatever else takes an emulator.
+struct Pen<'a> {
+    screen: &'a vt100::Screen,
+    cols: u16,
+    row: u16,
+    col: u16,
+    last_cut: Cut,
+    rows: Vec<Option<Row>>,
+    /// Whether every cell to the left has been painted since `last_cut`.
+    is_unbroken: bool,
+}
+
+/// The last place from which `strokes` leave `screen` as all of them would. The terminal must be in its plain modes.
+pub fn cut(strokes: &[u8], screen: &vt100::Screen) -> Option<Cut> {
+    let ((rows, cols), (row, col)) = (screen.size(), screen.cursor_position());
+    let (last_cut, rows) = (Cut { offset: 0, row }, vec![None; rows.get().into()]);
+    let (mut pen, mut offset) = (Pen { screen, cols: cols.get(), row, col, last_cut, rows, is_unbroken: col == 0 }, 0);
+    while let Some((token, length)) = tokens::first(&strokes[offset..]) {
+        offset += length;
+        if Stroke::of(token).and_then(|stroke| pen.follow(stroke, offset)).is_none() {
+            break;
+        }
+    }
+    pen.rows.iter().flatten().map(|row| row.repainted_from).min().filter(|cut| cut.offset > 0)
+}
+
+impl Pen<'_> {
+    fn follow(&mut self, stroke: Stroke<'_>, end: usize) -> Option<()> {
+        match stroke {
+            Stroke::Colour => Some(()),
+            Stroke::EraseRest if self.col == self.cols => None,
+            Stroke::EraseRest => self.paint(self.cols + 1, self.is_unbroken),
+            Stroke::EraseRow => self.paint(self.cols + 1, true),
+            Stroke::Down(rows) => self.go(rows, self.col, end),
+            Stroke::Text(text) => {
+                let mut start = 0;
+                for at in memchr::memchr2_iter(b'\r', b'\n', text) {
+                    self.write(&text[std::mem::replace(&mut start, at + 1)..at])?;
+                    let (rows, col) = if text[at] == b'\r' { (0, 0) } else { (1, self.col) };
+                    self.go(rows, col, end - (text.len() - start))?;
+                }
+                self.write(&text[start..])
+            }
+        }
+    }
+
+    fn go(&mut self, down: i16, col: u16, offset: usize) -> Option<()> {
+        self.row = self.row.checked_add_signed(down).filter(|row| usize::from(*row) < self.rows.len())?;
+        (self.col, self.is_unbroken) = (col, col == 0);
+        if col == 0 {
+            self.last_cut = Cut { offset, row: self.row };
+        }
+        Some(())
+    }
+
+    fn write(&mut self, text: &[u8]) -> Option<()> {
+        if text.is_empty() {
+            return Some(());
+        }
+        let width = if is_narrow(text) { text.len() } else { width(text)? };
+        self.col = u16::try_from(usize::from(self.col) + width).ok().filter(|col| *col <= self.cols)?;
+        self.paint(self.col, self.is_unbroken)
+    }
+
+    fn paint(&mut self, reach: u16, from_row_start: bool) -> Option<()> {
+        let row = &mut self.rows[usize::from(self.row)];
+        // Covering half of a wide character blanks the cell after, in the colour of whoever was first.
+        let splits = || self.screen.cell(self.row, reach).is_some_and(|cell| cell.is_wide_continuation());
+        match row {
+            _ if row.is_none_or(|row| reach > row.reach) && splits() => return None,
+            Some(row) if !from_row_start || reach < row.reach => row.reach = row.reach.max(reach),
+            _ => *row = Some(Row { reach, repainted_from: self.last_cut }),
+        }
+        Some(())
+    }
+}
+
+/// Whether every byte takes one cell. Without an early exit, this looks at many at once.
+pub fn is_narrow(text: &[u8]) -> bool {
+    text.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte))
+}
+
+/// `None` unless each character has cells of its own.
+fn width(text: &[u8]) -> Option<usize> {
+    let cells = |character: char| character.width().filter(|width| (1..=2).contains(width) && character < '\u{fffd}');
+    str::from_utf8(text).ok()?.chars().map(cells).sum()
+}
