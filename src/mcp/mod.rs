@@ -173,9 +173,8 @@ impl ServerHandler for Server {
         tasks::poll(&self.client, &request.task_id).await
     }
 
-    /// As with a call, this ends the wait and not the work.
-    async fn cancel_task(&self, _: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
-        Ok(())
+    async fn cancel_task(&self, request: CancelTaskParams, _: RequestContext<RoleServer>) -> Result<(), ErrorData> {
+        tasks::cancel(&self.client, &request.task_id).await
     }
 }
 

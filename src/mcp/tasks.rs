@@ -30,9 +30,9 @@ pub fn begin(reply: &Reply, answered: Option<String>) -> Option<CreateTaskResult
     (!receipt.status.ends_wait()).then(|| CreateTaskResult::new(task(&id, receipt)))
 }
 
-async fn receipt(client: &Client, id: &str) -> Result<Receipt, ErrorData> {
+async fn receipt(client: &Client, id: &str, wait_seconds: f64) -> Result<Receipt, ErrorData> {
     let arguments =
-        Arguments::from_iter([("operation_ids".into(), json!([id])), ("timeout".into(), json!(POLL_WAIT_SECONDS))]);
+        Arguments::from_iter([("operation_ids".into(), json!([id])), ("timeout".into(), json!(wait_seconds))]);
     match client.call("op_result", arguments).await {
         Ok(Reply::Results(mut receipts)) if !receipts.is_empty() => Ok(receipts.remove(0)),
         Ok(_) => Err(ErrorData::internal_error("The daemon gave no receipt.", None)),
@@ -41,12 +41,21 @@ async fn receipt(client: &Client, id: &str) -> Result<Receipt, ErrorData> {
     }
 }
 
+async fn find(client: &Client, id: &str, wait_seconds: f64) -> Result<Receipt, ErrorData> {
+    match (receipt(client, id, wait_seconds).await, id.rsplit_once(AFTER)) {
+        (Err(_), Some((operation, _))) => receipt(client, operation, wait_seconds).await,
+        (found, _) => found,
+    }
+}
+
+/// As with a call, this ends the wait and not the work.
+pub async fn cancel(client: &Client, id: &str) -> Result<(), ErrorData> {
+    find(client, id, 0.0).await.map(drop)
+}
+
 /// A turn that needs input completes its task too: it is the model that must answer, not the client.
 pub async fn poll(client: &Client, id: &str) -> Result<GetTaskResult, ErrorData> {
-    let receipt = match (receipt(client, id).await, id.rsplit_once(AFTER)) {
-        (Err(_), Some((operation, _))) => receipt(client, operation).await?,
-        (found, _) => found?,
-    };
+    let receipt = find(client, id, POLL_WAIT_SECONDS).await?;
     let task = task(id, &receipt);
     let payload =
         match receipt.status.ends_wait().then(|| json!(super::tool_result(Ok(Reply::Turn(Box::new(receipt)))))) {

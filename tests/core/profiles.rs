@@ -83,6 +83,9 @@ fn a_turn_that_outlasts_its_call_is_a_task_that_any_server_can_finish() {
     drop(first);
 
     let mut second = Client::start(&yard);
+    let mut cancel = |id: &str| second.request("tasks/cancel", json!({"taskId": id, "_meta": meta}));
+    assert!(cancel("job")["result"].is_object());
+    assert_has!(cancel("other")["error"], {"code": -32602});
     let mut get = |id: &str| second.request("tasks/get", json!({"taskId": id, "_meta": meta}));
     assert_has!(get("job")["result"], {"status": "working"});
     assert_has!(get("other")["error"], {"code": -32602});
