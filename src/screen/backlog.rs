@@ -15,18 +15,26 @@ pub struct Backlog {
     last_jump: usize,
 }
 
+/// Titles, links and the switches that programs flip around each frame.
+fn ignores_cells(token: Token<'_>) -> bool {
+    matches!(token, Token::Osc(_) | Token::Csi(b"\x1b[?25h" | b"\x1b[?25l" | b"\x1b[?2026h" | b"\x1b[?2026l"))
+}
+
 impl Backlog {
-    /// Keeps the token for later if it is a stroke. Otherwise brings the emulator up to date for it.
+    /// Keeps the token for later if it is a stroke. Otherwise brings the emulator up to date, if the token needs that.
     pub fn defer(&mut self, token: Token<'_>, emulator: &mut Emulator) -> bool {
         let (Some(stroke), Token::Text(bytes) | Token::Csi(bytes)) = (Stroke::of(token), token) else {
-            self.catch_up(emulator);
+            // Strokes on either side of it are joined, which must not mend a broken character.
+            if !ignores_cells(token) || tokens::whole_characters(&self.bytes) < self.bytes.len() {
+                self.catch_up(emulator);
+            }
             return false;
         };
         if self.bytes.len() > MAX_BYTES && !self.drop_scrolled(emulator) && !self.drop_overdrawn(emulator) {
             self.catch_up(emulator);
         }
         self.bytes.extend_from_slice(bytes);
-        if matches!(stroke, Stroke::Down(_)) {
+        if matches!(stroke, Stroke::Down(_) | Stroke::To { .. }) {
             self.last_jump = self.bytes.len();
         }
         true

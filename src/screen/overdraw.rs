@@ -13,11 +13,16 @@ pub enum Stroke<'a> {
     EraseRow,
     /// By this many rows, up if negative.
     Down(i16),
+    /// From 0.
+    To {
+        row: i16,
+        col: i16,
+    },
 }
 
 impl<'a> Stroke<'a> {
+    #[inline]
     pub fn of(token: Token<'a>) -> Option<Self> {
-        let count = |digits| str::from_utf8(digits).ok()?.parse::<u8>().ok().filter(|count| *count > 0).map(i16::from);
         let Token::Csi([_, _, sequence @ ..]) = token else {
             return if let Token::Text(text) = token { Some(Self::Text(text)) } else { None };
         };
@@ -26,13 +31,21 @@ impl<'a> Stroke<'a> {
             b"K" | b"0K" => Some(Self::EraseRest),
             b"2K" => Some(Self::EraseRow),
             b"G" | b"1G" => Some(Self::Text(b"\r")),
-            b"A" => Some(Self::Down(-1)),
-            b"B" => Some(Self::Down(1)),
-            [digits @ .., b'A'] if digits[0] != b'+' => count(digits).map(|rows| Self::Down(-rows)),
-            [digits @ .., b'B'] if digits[0] != b'+' => count(digits).map(Self::Down),
+            [rows @ .., b'A'] => Some(Self::Down(-count(rows)?)),
+            [rows @ .., b'B'] => Some(Self::Down(count(rows)?)),
+            [place @ .., b'H'] => {
+                let mut counts = place.splitn(2, |byte| *byte == b';').map(count);
+                Some(Self::To { row: counts.next()?? - 1, col: counts.next().unwrap_or(Some(1))? - 1 })
+            }
             _ => None,
         }
     }
+}
+
+/// A sequence's parameter, in which nothing and 0 mean 1.
+fn count(digits: &[u8]) -> Option<i16> {
+    let is_count = digits.len() <= 3 && digits.iter().all(u8::is_ascii_digit);
+    is_count.then(|| digits.iter().fold(0, |count, digit| count * 10 + i16::from(digit - b'0')).max(1))
 }
 
 /// A place in the output where the cursor is at the start of `row`.
@@ -84,6 +97,10 @@ impl Pen<'_> {
             Stroke::EraseRest => self.paint(self.cols + 1, self.is_unbroken),
             Stroke::EraseRow => self.paint(self.cols + 1, true),
             Stroke::Down(rows) => self.go(rows, self.col, end),
+            Stroke::To { row, col } => {
+                self.row = 0;
+                self.go(row, u16::try_from(col).ok().filter(|col| *col < self.cols)?, end)
+            }
             Stroke::Text(text) => {
                 let mut start = 0;
                 for at in memchr::memchr2_iter(b'\r', b'\n', text) {

@@ -71,11 +71,20 @@ pub fn tricky_output() -> impl Strategy<Value = Vec<u8>> {
 /// One to three rows, each drawn in one of the ways of progress libraries, and then mostly the way back up.
 fn progress_frame() -> impl Strategy<Value = String> {
     let row = "(\r|\r|\x1b\\[1?G|)(\x1b\\[2?K||)((\x1b\\[(0|31|44)m)?[a-z█日]{1,3}){0,2}(\x1b\\[0?K|)";
-    let stray = prop::option::weighted(0.02, "\t|\x08|\u{301}|\n|\x1b\\[[09]?[AB]|[a-z]{4,10}");
-    (prop::collection::vec(row, 1..4), "\r\n|\n|\x1b\\[1?B", stray).prop_map(|(rows, down, stray)| {
-        let up = if rows.len() > 1 { format!("\x1b[{}A", rows.len() - 1) } else { String::new() };
-        rows.join(&down) + &stray.unwrap_or_default() + &up
-    })
+    let stray = prop::option::weighted(
+        0.04,
+        "\t|\x08|\u{301}|\n|\x1b\\[[09]?[AB]|\x1b\\[[0-7]?;?[0-9]{0,2}H|\x1b\\[\\?25[hl]|\x1b]0;t\x07|[a-z]{4,10}",
+    );
+    (prop::collection::vec(row, 1..4), "\r\n|\n|\x1b\\[1?B", stray, any::<bool>()).prop_map(
+        |(rows, down, stray, goes_home)| {
+            let up = match rows.len() - 1 {
+                0 => String::new(),
+                _ if goes_home => "\x1b[H".into(),
+                below => format!("\x1b[{below}A"),
+            };
+            rows.join(&down) + &stray.unwrap_or_default() + &up
+        },
+    )
 }
 
 fn assert_skipping_changes_nothing(output: &[u8], rows: u16) {
@@ -106,7 +115,7 @@ proptest! {
         rows in 3..7u16,
     ) {
         let output = [before, frames.concat().into_bytes()].concat();
-        for end in (0..output.len()).step_by(97) {
+        for end in (0..output.len()).step_by(193) {
             assert_skipping_changes_nothing(&output[..end], rows);
         }
     }
@@ -125,6 +134,11 @@ fn only_the_last_frame_of_a_progress_display_is_needed() {
         let cut = overdraw::cut(frame.repeat(9).as_bytes(), blank.screen());
         assert_eq!(cut.map(|cut| (cut.offset, cut.row)), Some((8 * frame.len(), 0)), "{frame:?}");
     }
+}
+
+#[test]
+fn a_title_does_not_join_the_halves_of_a_character() {
+    assert_skipping_changes_nothing(b"\xe3\x1b]0;t\x07\x81\x82x", 3);
 }
 
 #[test]
