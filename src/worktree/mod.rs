@@ -192,8 +192,7 @@ impl Worktree {
     pub fn check_out(&mut self, caller: &Caller) -> Result<()> {
         let lock = RepositoryLock::take(&self.source.git_folder)?;
         match self.stage {
-            Stage::Making if self.path.exists() => fs::remove_dir_all(&self.path)?,
-            Stage::Making => {}
+            Stage::Making => self.discard_files().and_then(|()| self.unregister(&lock))?,
             Stage::Absent => {
                 let has_branch = self.in_repository(&lock)?.run(&["rev-parse", "--verify", &self.reference()]).is_ok();
                 ensure!(!self.path.exists() && !has_branch, "the folder or the branch {} exists already", self.name);
@@ -205,18 +204,7 @@ impl Worktree {
         let (path, source) = (self.path.to_string_lossy(), &self.source);
         // Filters, such as that of Git LFS, may need the caller's credentials.
         let variables = caller.env.0.iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_"));
-        let add = [
-            "worktree",
-            "add",
-            "--quiet",
-            "--force",
-            "--force",
-            "--no-track",
-            "-B",
-            &self.branch,
-            &path,
-            &source.commit,
-        ];
+        let add = ["worktree", "add", "--quiet", "--no-track", "-B", &self.branch, &path, &source.commit];
         self.in_repository(&lock)?.envs(variables).run(&add)?;
         crate::crash::point("daemon: worktree added");
         self.git_folder = source.git.command(&self.path).run(&["rev-parse", "--absolute-git-dir"])?.into();
@@ -330,22 +318,28 @@ impl Worktree {
             return Ok(false);
         }
         self.reach(Stage::Making)?;
-        if self.path.exists() {
-            fs::remove_dir_all(&self.path)?;
-        }
+        self.discard_files()?;
         if let Ok(lock) = RepositoryLock::take(&self.source.git_folder) {
-            // It fails if the worktree was never registered.
-            let _ = self.in_repository(&lock)?.run(&[
-                "worktree",
-                "remove",
-                "--force",
-                "--force",
-                &self.path.to_string_lossy(),
-            ]);
+            self.unregister(&lock)?;
             for reference in [self.reference(), self.start_reference()] {
                 self.in_repository(&lock)?.run(&["update-ref", "-d", &reference])?;
             }
         }
         self.reach(Stage::Absent).map(|()| true)
+    }
+
+    fn discard_files(&self) -> Result<()> {
+        if self.path.exists() {
+            fs::remove_dir_all(&self.path)?;
+        }
+        Ok(())
+    }
+
+    /// Until then, git holds its branch to be in use.
+    fn unregister(&self, lock: &RepositoryLock) -> Result<()> {
+        // It fails if the worktree was never registered.
+        let _ =
+            self.in_repository(lock)?.run(&["worktree", "remove", "--force", "--force", &self.path.to_string_lossy()]);
+        Ok(())
     }
 }

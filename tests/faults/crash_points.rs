@@ -129,6 +129,8 @@ fn check(
     let is_work_intact = !matches!(victim, Some(Victim::Holder | Victim::Program));
     let receipt = if reply["error"].is_null() { client.result(reply["operation_id"].clone()) } else { reply.clone() };
     let status = receipt["status"].as_str().unwrap_or("not_delivered");
+    // The front end hides a daemon's death, so the caller has no error to recover from.
+    assert!(!is_work_intact || first.as_ref().is_none_or(|first| first["error"].is_null()), "{first:?}");
     // What a caller has been told is final stays so.
     if let Some(first) = first
         .filter(|first| ["completed", "failed", "interrupted", "unknown"].map(Value::from).contains(&first["status"]))
