@@ -173,7 +173,9 @@ pub struct Prompt {
     pub submit: Keys,
     #[serde(default)]
     pub pause_ms: u64,
-    /// The composer with text in it, for a vendor that takes its `steer` keys only once it shows the paste.
+    /// The composer with text in it, for a vendor that takes keys only once it shows the paste.
+    pub echo: Option<Pattern>,
+    /// The same for its `steer` keys alone.
     pub steer_echo: Option<Pattern>,
     pub interrupt: Option<Keys>,
     pub remove: Option<Pattern>,

@@ -128,7 +128,7 @@ pub enum Input {
         text: String,
         pause_ms: u64,
         submit: Vec<Key>,
-        /// A pattern that the composer must match before the keys are pressed. Other input before then drops them.
+        /// A pattern that the composer must match before the pause begins. Other input before then drops the keys.
         echo: Option<String>,
     },
     /// Lines for a shell that has no marks yet, entered as they are.

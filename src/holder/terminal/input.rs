@@ -17,6 +17,7 @@ use crate::shell::typing::{self, Reader};
 /// A paste that the agent has not shown yet.
 pub struct Unsubmitted {
     echo: Regex,
+    pause: Duration,
     keys: Vec<Key>,
 }
 
@@ -70,11 +71,14 @@ impl Terminal {
                 let Some(keys) = typing::keystrokes(text, true, &self.reader()).ok().filter(|_| stays_whole) else {
                     return Ok(Some(Refusal::LineTooLong));
                 };
-                self.typist.push(keys.bytes.into_bytes(), Duration::from_millis(*pause_ms));
-                if let Some(echo) = echo {
-                    self.unsubmitted = Regex::new(echo).ok().map(|echo| Unsubmitted { echo, keys: submit.clone() });
-                } else {
-                    submit.iter().for_each(|key| self.typist.press(key, application_cursor));
+                let pause = Duration::from_millis(*pause_ms);
+                self.typist.push(keys.bytes.into_bytes(), Duration::ZERO);
+                match echo {
+                    Some(echo) => {
+                        self.unsubmitted =
+                            Regex::new(echo).ok().map(|echo| Unsubmitted { echo, pause, keys: submit.clone() })
+                    }
+                    None => self.submit(pause, submit),
                 }
                 (false, true, None)
             }
@@ -120,13 +124,16 @@ impl Terminal {
         if self.unsubmitted.is_none() || !self.typist.is_idle() || self.screen.mid_frame() {
             return;
         }
-        let (now, application_cursor) = (self.snapshot(), self.screen.modes().application_cursor());
-        let keys = self
-            .unsubmitted
-            .take_if(|paste| paste.echo.is_match(&now.composer))
-            .into_iter()
-            .flat_map(|paste| paste.keys);
-        keys.for_each(|key| self.typist.press(&key, application_cursor));
+        let now = self.snapshot();
+        if let Some(paste) = self.unsubmitted.take_if(|paste| paste.echo.is_match(&now.composer)) {
+            self.submit(paste.pause, &paste.keys);
+        }
+    }
+
+    fn submit(&mut self, pause: Duration, keys: &[Key]) {
+        let application_cursor = self.screen.modes().application_cursor();
+        self.typist.push(Vec::new(), pause);
+        keys.iter().for_each(|key| self.typist.press(key, application_cursor));
     }
 
     fn awaits_reaping(&self) -> bool {

@@ -1,12 +1,11 @@
 //! Approvals, questions and trust.
 
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Worker, counted};
 use crate::assert_has;
 use crate::support::model::Script;
-use crate::support::{assert_error, descendants, eventually, signal, text};
+use crate::support::{assert_error, eventually, text};
 
 pub fn an_approval_is_for_one_command_once(mut w: Worker) {
     let run = || Script::Run(counted("made"));
@@ -189,12 +188,11 @@ pub fn a_prompt_racing_an_approval_never_approves(mut w: Worker) {
 pub fn a_stalled_agent_gets_one_key_for_one_dialog(mut w: Worker) {
     w.model.script("twice", Script::Steps(vec![Script::Run(counted("first")), Script::Run(counted("second"))]));
     let asking = w.launch("twice", json!({}));
-    let agent = descendants(w.yard.processes("holder")[0]);
-    agent.iter().for_each(|pid| signal(*pid, Signal::STOP));
-    let unmoved = w.answer(&asking, "approve");
-    assert!(text(&unmoved["message"]).contains("not visibly taken"), "{unmoved}");
-    assert_error(&w.answer(&unmoved, "approve"), "conflict", "nothing was pressed");
-    agent.iter().for_each(|pid| signal(*pid, Signal::CONT));
+    w.while_stalled(|w| {
+        let unmoved = w.answer(&asking, "approve");
+        assert!(text(&unmoved["message"]).contains("not visibly taken"), "{unmoved}");
+        assert_error(&w.answer(&unmoved, "approve"), "conflict", "nothing was pressed");
+    });
     eventually(|| w.client.result(asking["operation_id"].clone())["input"]["command"] == counted("second"));
     assert_eq!((w.runs("first"), w.runs("second")), (1, 0));
 }

@@ -4,12 +4,13 @@ mod dialogs;
 mod lifetime;
 mod turns;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::mcp::Client;
 use crate::support::model::{Model, Script, answer_to};
 use crate::support::vendors::yard_with_vendors;
-use crate::support::{Yard, text};
+use crate::support::{Yard, descendants, text};
 use crate::{assert_has, launch};
 
 macro_rules! suite {
@@ -34,6 +35,12 @@ mod every {
 mod resumable {
     suite!(codex claude gemini => {
         lifetime::a_restart_keeps_the_conversation_and_its_limits,
+    });
+}
+
+mod pausing {
+    suite!(gemini => {
+        turns::a_stalled_agent_still_takes_its_prompt,
     });
 }
 
@@ -165,6 +172,17 @@ impl Worker {
             assert_has!(receipt, {"status": "completed", "evidence": "screen"});
             assert!(text(&receipt["output"]).contains(&answer_to(prompt)), "{receipt}");
         }
+    }
+
+    /// Does `work` while the agent's processes are stopped.
+    fn while_stalled<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let agent = descendants(self.yard.processes("holder")[0]);
+        // A helper of the agent's may have ended since.
+        let signal = |signal| agent.iter().for_each(|pid| _ = kill_process(Pid::from_raw(*pid).unwrap(), signal));
+        signal(Signal::STOP);
+        let result = work(self);
+        signal(Signal::CONT);
+        result
     }
 
     /// How often [`counted`] has run.

@@ -345,3 +345,14 @@ pub fn an_interrupt_drops_what_is_queued_behind_an_interjection(mut w: Worker) {
     w.model.release("also this");
     assert_has!(w.client.result("later"), {"status": "not_delivered"});
 }
+
+/// It reads the paste long after the pause before Enter would have ended.
+pub fn a_stalled_agent_still_takes_its_prompt(mut w: Worker) {
+    w.start(json!({}));
+    let prompt = json!({"text": "second\n\n", "operation_id": "x", "timeout": 1});
+    let stalled = w.while_stalled(|w| w.call("pty_send", prompt));
+    assert_has!(stalled, {"evidence": "timeout"});
+    assert_has!(w.client.result("x"), {"status": "completed"});
+    assert!(w.model.prompts().iter().any(|prompt| prompt.trim() == "second"));
+    w.converse(&["a paste that it shows as a placeholder"; 40].join("\n"));
+}

@@ -142,8 +142,8 @@ async fn type_prompt(job: &Job, turn: &mut Turn, observer: &mut Observer, submit
     }
     let (rules, prompt) = (&observer.profile.prompt, turn.prompt.as_deref().unwrap_or_default());
     let text = if turn.verbatim { prompt::as_command(prompt) } else { prompt::to_paste(rules, prompt) };
-    let echo =
-        rules.steer_echo.as_ref().filter(|_| observer.state == Some(State::Working)).map(|echo| echo.0.as_str().into());
+    let steer_echo = rules.steer_echo.as_ref().filter(|_| observer.state == Some(State::Working));
+    let echo = steer_echo.or(rules.echo.as_ref()).map(|echo| echo.0.as_str().into());
     Ok(observer.write(job, Input::Prompt { text, pause_ms: rules.pause_ms, submit: submit.0, echo }, guard).await)
 }
 
