@@ -21,12 +21,13 @@ pub struct Reply {
 
 pub async fn give(job: Job, Reply { guard, keys, text }: Reply, _keyboard: Guard) -> Result<Ending> {
     let mut observer = Observer::of(&job).await?;
-    let pause_ms = observer.profile.prompt.pause_ms;
+    let rules = &observer.profile.prompt;
     let mut text = text.map(|text| Input::Prompt {
         text: prompt::printable(&text),
-        pause_ms,
+        pause_ms: rules.pause_ms,
         submit: vec![Key::enter()],
-        echo: None,
+        // The pattern is for the composer. In a dialog's field, any redraw stands for it.
+        echo: rules.echo.as_ref().filter(|_| !text.is_empty()).map(|_| String::new()),
     });
     let first = keys.map(|keys| Input::Keys(keys.0)).or_else(|| text.take()).unwrap_or(Input::Keys(Vec::new()));
     if !observer.write_in_dialog(&job, first, guard.clone()).await {
