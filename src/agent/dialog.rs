@@ -160,7 +160,8 @@ pub fn unframed(text: &str) -> String {
 
 /// What is left of a text however it is wrapped and decorated, and wherever its selection is.
 pub fn letters(text: &str) -> String {
-    text.chars().filter(|character| character.is_alphanumeric() || "✓✔".contains(*character)).collect()
+    // A tick in a box is a state. One after a label only marks the choice as the dialog closes.
+    text.replace("[✓", "x").replace("[✔", "x").chars().filter(|character| character.is_alphanumeric()).collect()
 }
 
 /// The one among `commands` that fills whole rows of the dialog, however those are wrapped, decorated or cut off.

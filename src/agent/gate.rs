@@ -153,6 +153,16 @@ mod tests {
         states
     }
 
+    #[test]
+    fn a_question_that_has_taken_its_answer_is_not_a_new_one() {
+        let closing =
+            "Which?\n\n1. Red\n2. Type your own answer ✓\n   mauve\n\n↑↓ select  enter submit  esc dismiss\n\n";
+        let drawn: String = closing.lines().map(|row| format!("  ┃  {row}\r\n")).collect();
+        assert_eq!(states("opencode", drawn.as_bytes()).last(), Some(&Some(State::Working)));
+        let letters = crate::agent::dialog::letters;
+        assert!(letters("1. Red ✓") == letters("1. Red") && letters("1. [✓] Red") != letters("1. [ ] Red"));
+    }
+
     /// A recording is named `LAUNCHER/STATE.ansi` or `LAUNCHER/STATE-DETAIL.ansi`, for the state that it ends in.
     #[test]
     fn recordings_of_the_real_screens_are_recognised() {

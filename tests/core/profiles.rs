@@ -118,6 +118,16 @@ fn preflight_refuses_what_the_launcher_cannot_do() {
 }
 
 #[test]
+fn an_agent_that_has_drawn_nothing_yet_gets_more_patience() {
+    let yard = yard_with_parrot().with_env("BLANK_UNTIL", "start-gate");
+    yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), "extends = 'parrot'\npatience_ms = 2000");
+    let (gate, mut client) = (yard.gate("start-gate"), yard.connect());
+    assert_has!(client.call("hasty_agent", json!({"operation_id": "x", "timeout": 3})), {"status": "queued"});
+    gate.open();
+    assert_has!(client.result("x"), {"status": "completed"});
+}
+
+#[test]
 fn nothing_is_typed_into_a_screen_that_no_rule_knows() {
     let yard = yard_with_parrot().with_env("STRANGE_SCREEN", 1);
     yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), "extends = 'parrot'\npatience_ms = 2000");

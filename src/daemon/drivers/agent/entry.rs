@@ -17,7 +17,7 @@ use crate::holder::protocol::{Guard, Input, Refusal};
 use crate::receipts::{Turn, Work};
 use crate::screen::keys::{Key, Keys};
 
-/// An unknown screen that keeps moving, as at a slow start, gets this many times the profile's patience.
+/// An unknown screen that is blank or keeps moving, as at a slow start, gets this many times the profile's patience.
 const MOVING_PATIENCE: u32 = 6;
 
 pub fn earlier(job: &Job, turn: &Turn) -> Result<Option<Handle>> {
@@ -59,7 +59,7 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
         if let Some(ending) = before.iter().find_map(dropped_after) {
             return Ok(Some(ending));
         }
-        let still = observer.screen_since.elapsed();
+        let (still, is_blank) = (observer.screen_since.elapsed(), observer.screen.text.is_empty());
         let found = profile.recognise(&observer.screen);
         let (mut submit, people) = (None, observer.alive().map(|status| status.people).unwrap_or_default());
         match found.as_ref().map(|found| (found.rule.state, found.rule, &found.guard)) {
@@ -94,7 +94,7 @@ pub async fn pass_gate(job: &Job, turn: &mut Turn, observer: &mut Observer) -> R
                     profile.title
                 ));
             }
-            None if still > patience || observer.state_since.elapsed() / MOVING_PATIENCE > patience => {
+            None if (still > patience && !is_blank) || observer.state_since.elapsed() / MOVING_PATIENCE > patience => {
                 break Code::NotReady.error(format!(
                     "{} shows a screen that its profile does not know, so nothing was typed. Run it by hand in this folder to get past that screen, then repeat the call.",
                     profile.title
