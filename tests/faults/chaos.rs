@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::mcp::Client;
 use crate::support::model::{Model, answer_to};
 use crate::support::vendors::yard_with_vendors;
-use crate::support::{Yard, descendants, eventually, kill, text};
+use crate::support::{Yard, descendants, eventually, kill, text, try_signal};
 
 /// What each caller works with: a shell, or a launcher.
 const LANES: [&str; 7] = ["bash", "zsh", "fish", "dash", "codex", "grok", "claude"];
@@ -180,11 +180,10 @@ impl Soak {
         std::thread::sleep(Duration::from_micros(pause / 10));
         let session = lane.session.load(SeqCst);
         let stop = |pid: i32| {
-            let _already_gone = [Signal::STOP, Signal::CONT].map(|signal| {
-                let sent = rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal);
+            for signal in [Signal::STOP, Signal::CONT] {
+                try_signal(pid, signal);
                 std::thread::sleep(Duration::from_micros(pause));
-                sent
-            });
+            }
         };
         match roll {
             0..45 => self.yard.processes("daemon").pop().map(kill).map(|()| "daemon killed"),

@@ -271,13 +271,18 @@ pub fn descendants(pid: i32) -> Vec<i32> {
     children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
 }
 
+/// Returns whether the process was there to take it.
+pub fn try_signal(pid: i32, signal: Signal) -> bool {
+    rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).is_ok()
+}
+
 pub fn signal(pid: i32, signal: Signal) {
-    rustix::process::kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+    assert!(try_signal(pid, signal), "process {pid} has gone");
 }
 
 /// `kill -9`, and waits for the death.
 pub fn kill(pid: i32) {
-    let _already_gone = rustix::process::kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL);
+    try_signal(pid, Signal::KILL);
     wait_for_exit(pid);
 }
 

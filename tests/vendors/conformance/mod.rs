@@ -4,13 +4,13 @@ mod dialogs;
 mod lifetime;
 mod turns;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::mcp::Client;
 use crate::support::model::{Model, Script, answer_to};
 use crate::support::vendors::yard_with_vendors;
-use crate::support::{Yard, descendants, text};
+use crate::support::{Yard, descendants, text, try_signal};
 use crate::{assert_has, launch};
 
 macro_rules! suite {
@@ -178,7 +178,7 @@ impl Worker {
     fn while_stalled<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let agent = descendants(self.yard.processes("holder")[0]);
         // A helper of the agent's may have ended since.
-        let signal = |signal| agent.iter().for_each(|pid| _ = kill_process(Pid::from_raw(*pid).unwrap(), signal));
+        let signal = |signal| agent.iter().for_each(|pid| _ = try_signal(*pid, signal));
         signal(Signal::STOP);
         let result = work(self);
         signal(Signal::CONT);
