@@ -124,6 +124,11 @@ impl Folder {
         self.0.join("last-status.json")
     }
 
+    /// A quiet shell's status, which counts while its holder has the file locked.
+    pub fn resting_status(&self) -> PathBuf {
+        self.0.join("resting.json")
+    }
+
     /// An agent's profile as it was at launch.
     pub fn profile(&self) -> PathBuf {
         self.0.join("profile.toml")

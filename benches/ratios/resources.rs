@@ -30,25 +30,38 @@ fn processor_time(pid: i32) -> Duration {
     Duration::from_nanos(times.map(|times| times.split(' ').next().unwrap().parse::<u64>().unwrap()).sum())
 }
 
+struct Shells {
+    count: usize,
+    memory: f64,
+    list: Samples,
+    client: Client,
+    _yard: Yard,
+}
+
 pub fn idle_shells() {
     /// Long enough to take in a round of housekeeping.
     const IDLE: Duration = Duration::from_secs(65);
-    let [(few, few_megabytes), (many, many_megabytes)] = [50, 500].map(|count| {
+    let [mut few, mut many] = [50, 500].map(|count| {
         let yard = Yard::new();
-        let (mut client, mut list) = (yard.connect(), Samples::default());
+        let mut client = yard.connect();
         (0..count).for_each(|_| assert_has!(client.call("pty_open", json!({})), {"status": "completed"}));
-        let memory = megabytes(&yard, &client, "smaps_rollup", "Pss:");
         if count == 50 {
             let used = || our_processes(&yard, &client).into_iter().map(processor_time).sum::<Duration>();
             let before = used();
             std::thread::sleep(IDLE);
             let share = 100.0 * used().saturating_sub(before).div_duration_f64(IDLE);
-            size_row("PSS with 50 idle shells, all our processes", memory, " MB", Some(45.0));
-            size_row("Their share of one core, over 65 s", share, "%", Some(0.1));
+            size_row("The share of one core of 50 idle shells, over 65 s", share, "%", Some(0.1));
         }
-        (0..50).for_each(|_| assert_eq!(list.time(|| client.sessions()).len(), count));
-        (list, memory)
+        yard.wait_for_rest(count);
+        let memory = megabytes(&yard, &client, "smaps_rollup", "Pss:");
+        Shells { count, memory, list: Samples::default(), client, _yard: yard }
     });
-    growth_row("PSS with 500 idle shells", many_megabytes, "with 50", few_megabytes);
-    ratio_row("`pty_list` of 500 shells, MCP", &many, "of 50", &few, Some(12.0));
+    for _ in 0..100 {
+        for Shells { count, list, client, .. } in [&mut few, &mut many] {
+            assert_eq!(list.time(|| client.sessions()).len(), *count);
+        }
+    }
+    size_row("PSS with 50 idle shells, all our processes", few.memory, " MB", Some(45.0));
+    growth_row("PSS with 500 idle shells", many.memory, "with 50", few.memory);
+    ratio_row("`pty_list` of 500 idle shells, MCP", &many.list, "of 50", &few.list, Some(12.0));
 }

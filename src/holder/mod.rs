@@ -7,6 +7,7 @@ mod client;
 mod console;
 mod link;
 pub mod protocol;
+mod rest;
 mod server;
 mod teardown;
 mod terminal;
@@ -16,6 +17,7 @@ mod viewer;
 mod window;
 
 pub use link::{Gone, Link, spawn};
+pub use rest::resting_status;
 pub use server::run;
 pub use teardown::{TERMINAL_VARIABLE, end_strays, strays};
 pub use trial::trial;

@@ -11,6 +11,7 @@ use rustix::process::Signal;
 
 use super::client::Client;
 use super::protocol::{Action, Expect, Request, Start};
+use super::rest::Rest;
 use super::teardown::{self, Teardown};
 use super::terminal::Terminal;
 use super::viewer::Viewer;
@@ -55,7 +56,7 @@ fn serve(folder: Folder) -> Result<()> {
     let clients = Vec::from_iter(first.flush().is_ok().then_some(first));
     listener.set_nonblocking(true)?;
     let last_probe = Instant::now();
-    Holder { folder, terminal: terminal?, listener, child_exits, clients, teardown: None, last_probe }.run()
+    Holder { folder, terminal: terminal?, listener, child_exits, clients, teardown: None, last_probe, rest: None }.run()
 }
 
 struct Holder {
@@ -67,6 +68,7 @@ struct Holder {
     clients: Vec<Client>,
     teardown: Option<Teardown>,
     last_probe: Instant,
+    rest: Option<Rest>,
 }
 
 impl Holder {
@@ -151,7 +153,8 @@ impl Holder {
         ];
         fds.extend(self.clients.iter().flat_map(Client::interests));
         let recheck = self.teardown.as_ref().map(|_| Instant::now() + teardown::RECHECK);
-        let due = [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck]
+        let rest = Rest::due(&self.terminal).filter(|_| self.rest.is_none());
+        let due = [typist.paused_until(), self.next_probe(), self.terminal.frame_due(), recheck, rest]
             .into_iter()
             .chain(self.clients.iter().map(|client| client.due.or(client.picture_due(&self.terminal))))
             .flatten()
@@ -234,6 +237,8 @@ impl Holder {
     /// Answers the requests that are ready; all of them, with the `survivors`, once the processes are gone.
     fn answer_parked(&mut self, survivors: Option<&[i32]>) {
         let terminal = &mut self.terminal;
+        // First, or a list could be older than an answer.
+        Rest::update(&mut self.rest, terminal, &self.folder);
         let ready = |request: &Request, terminal: &Terminal| match request.action {
             _ if survivors.is_some() => true,
             Action::Close { .. } => false,

@@ -1,9 +1,10 @@
 //! Opening, sending, keys and closing.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::assert_has;
-use crate::support::{Yard, assert_error, is_running, text};
+use crate::support::{Yard, assert_error, is_running, kill, signal, text};
 
 #[test]
 fn commands_give_their_own_output_and_exit_code() {
@@ -235,6 +236,33 @@ fn a_name_is_rejoined_or_conflicts() {
     assert_error(&first.send("echo $kept"), "conflict", "pty_list");
     assert_eq!(first.sessions().len(), 1);
     assert_eq!(first.run("echo ${kept-new}"), "new");
+}
+
+#[test]
+fn a_resting_shell_is_listed_without_its_holder_until_it_changes() {
+    let yard = Yard::new();
+    let (mut client, gate) = (yard.shell(), yard.gate("gate"));
+    let holder = yard.processes("holder")[0];
+    client.run("(read < gate; echo later) &");
+    yard.wait_for_rest(1);
+    signal(holder, Signal::STOP);
+    let resting = client.sessions().remove(0);
+    signal(holder, Signal::CONT);
+    assert_has!(resting, {"state": "idle"});
+    assert!(resting["idle_seconds"].as_u64() >= Some(1), "{resting}");
+
+    gate.open();
+    client.call("pty_read", json!({"session_id": "sh", "until": "later"}));
+    assert!(client.sessions()[0]["output_bytes"].as_u64() > resting["output_bytes"].as_u64());
+
+    yard.wait_for_rest(1);
+    assert_has!(client.send("read -p 'Name? '"), {"status": "needs_input"});
+    assert_has!(client.sessions()[0], {"state": "needs_input"});
+
+    client.send("me");
+    yard.wait_for_rest(1);
+    kill(holder);
+    assert_has!(client.sessions()[0], {"state": "exited"});
 }
 
 #[test]

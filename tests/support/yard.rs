@@ -195,6 +195,13 @@ impl Yard {
         all_processes().filter(is_program).collect()
     }
 
+    /// Waits until this many shells have been quiet for long enough to leave their status on disk.
+    pub fn wait_for_rest(&self, shells: usize) {
+        let is_locked = |file: &PathBuf| std::fs::File::open(file).is_ok_and(|file| file.try_lock_shared().is_err());
+        let is_resting = |file: &PathBuf| file.ends_with("resting.json") && is_locked(file);
+        eventually(|| files_under(&self.state().join("terminals")).into_iter().filter(is_resting).count() == shells);
+    }
+
     /// As a power cut would: nothing gets to see anything else die.
     pub fn kill_everything(&self) {
         let holders = self.processes("holder");

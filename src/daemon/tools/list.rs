@@ -6,6 +6,7 @@ use super::definition::{Effect, Kind, Tool, served_by};
 use crate::api::{Reply, Result, SessionState, SessionSummary, args};
 use crate::daemon::context::Context;
 use crate::daemon::{Daemon, sessions};
+use crate::holder;
 use crate::output::log::Log;
 use crate::receipts::Session;
 
@@ -37,12 +38,15 @@ async fn call(cx: &Context, _: args::Nothing) -> Result<Reply> {
 }
 
 async fn summarise(daemon: &Daemon, session: Session) -> SessionSummary {
-    let seen = sessions::look(&mut daemon.link(session.terminal, None), &session).await.ok();
+    let folder = daemon.home.terminal(session.terminal);
+    let seen = match holder::resting_status(&folder) {
+        Some(status) => Some(Ok(status)),
+        None => sessions::look(&mut daemon.link(session.terminal, None), &session).await.ok(),
+    };
     let (state, input) =
         seen.as_ref().map_or((SessionState::Unknown, None), |seen| sessions::state(daemon, &session, seen));
     let status = seen.and_then(Result::ok);
-    let on_disk =
-        || Log::consult(&daemon.home.terminal(session.terminal).output(), |log| Ok(log.span().end)).unwrap_or(0);
+    let on_disk = || Log::consult(&folder.output(), |log| Ok(log.span().end)).unwrap_or(0);
     SessionSummary {
         state,
         input: input.filter(|_| state == SessionState::NeedsInput),

@@ -240,6 +240,15 @@ impl Terminal {
         self.exit_code.is_some()
     }
 
+    /// Whether this is a shell at its prompt that nobody is watching or closing.
+    pub fn is_left_at_prompt(&self) -> bool {
+        !self.ledger.needs_probe() && !self.has_exited() && !self.closed && !self.has_viewers()
+    }
+
+    pub fn log_end(&self) -> u64 {
+        self.tokenizer.consumed()
+    }
+
     /// If the program is half way through drawing, when to stop waiting for the rest.
     pub fn frame_due(&self) -> Option<Instant> {
         let due = self.last_activity + MAX_FRAME_TIME;
@@ -247,7 +256,7 @@ impl Terminal {
     }
 
     pub fn has_news(&self, events: u64, log_end: Option<u64>) -> bool {
-        self.events() > events || log_end.is_some_and(|end| self.tokenizer.consumed() > end)
+        self.events() > events || log_end.is_some_and(|end| self.log_end() > end)
     }
 
     /// What a program draws while it is being replaced is no evidence of anything.
@@ -269,7 +278,7 @@ impl Terminal {
         Status {
             version: protocol::VERSION,
             events: self.events(),
-            log_end: self.tokenizer.consumed(),
+            log_end: self.log_end(),
             idle_ms: self.last_activity.elapsed().as_millis() as u64,
             shell: self.ledger.phase(),
             waiting: self.waiting.clone(),
