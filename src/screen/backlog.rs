@@ -1,7 +1,7 @@
 //! Puts off emulating plain output until someone looks, by when most of a flood is off the screen or drawn over.
 
 use super::emulator::Emulator;
-use super::overdraw::{self, Cut, Stroke};
+use super::overdraw::{self, Cut, Pen, Stroke};
 use super::tokens::{self, Token};
 
 /// Bounds memory, and how long a look can take.
@@ -13,7 +13,15 @@ pub struct Backlog {
     bytes: Vec<u8>,
     /// The end of the last one that moves to another row without scrolling.
     last_jump: usize,
+    /// The end of the last one that sets a colour.
+    last_colour: usize,
+    /// Has followed them all, if they have been drawing over each other.
+    pen: Option<Pen>,
+    /// The last switch of the cursor's visibility, which a spinner flips twice a frame.
+    cursor_switch: Option<&'static [u8]>,
 }
+
+const CURSOR_SWITCHES: [&[u8]; 2] = [b"\x1b[?25h", b"\x1b[?25l"];
 
 /// Titles, links and the switches that programs flip around each frame.
 fn ignores_cells(token: Token<'_>) -> bool {
@@ -28,14 +36,21 @@ impl Backlog {
             if !ignores_cells(token) || tokens::whole_characters(&self.bytes) < self.bytes.len() {
                 self.catch_up(emulator);
             }
-            return false;
+            let switch = CURSOR_SWITCHES.into_iter().find(|switch| token == Token::Csi(switch));
+            self.cursor_switch = switch.or(self.cursor_switch);
+            return switch.is_some();
         };
         if self.bytes.len() > MAX_BYTES && !self.drop_scrolled(emulator) && !self.drop_overdrawn(emulator) {
             self.catch_up(emulator);
         }
         self.bytes.extend_from_slice(bytes);
-        if matches!(stroke, Stroke::Down(_) | Stroke::To { .. }) {
-            self.last_jump = self.bytes.len();
+        match stroke {
+            Stroke::Down(_) | Stroke::To { .. } => self.last_jump = self.bytes.len(),
+            Stroke::Colour => self.last_colour = self.bytes.len(),
+            _ => {}
+        }
+        if let Some(pen) = &mut self.pen {
+            pen.follow(stroke, self.bytes.len(), emulator.screen());
         }
         true
     }
@@ -57,16 +72,20 @@ impl Backlog {
 
     /// Forgets what the rest would draw over. Returns whether that was half of it.
     fn drop_overdrawn(&mut self, emulator: &mut Emulator) -> bool {
-        let is_plain = emulator.prints_plainly() && emulator.scrolls_whole();
-        is_plain.then(|| overdraw::cut(&self.bytes, emulator.screen())).flatten().is_some_and(|Cut { offset, row }| {
-            emulator.parser.process(format!("\x1b[{}H", row + 1).as_bytes());
-            self.forget(offset, emulator)
-        })
+        if !emulator.prints_plainly() || !emulator.scrolls_whole() {
+            return false;
+        }
+        let pen = self.pen.take().unwrap_or_else(|| Pen::after(&self.bytes, emulator.screen()));
+        let Some(Cut { offset, row }) = pen.cut() else { return false };
+        emulator.parser.process(format!("\x1b[{}H", row + 1).as_bytes());
+        let is_half = self.forget(offset, emulator);
+        self.pen = is_half.then(|| Pen::after(&self.bytes, emulator.screen()));
+        is_half
     }
 
     /// Keeps only the colour of what is before `cut`. Returns whether that was half of it.
     fn forget(&mut self, cut: usize, emulator: &mut Emulator) -> bool {
-        let unseen = &self.bytes[..cut];
+        let unseen = &self.bytes[..cut.min(self.last_colour)];
         let last_reset = memchr::memrchr_iter(0x1b, unseen)
             .find(|at| matches!(unseen[*at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]));
         tokens::all(&unseen[last_reset.unwrap_or(0)..])
@@ -74,10 +93,12 @@ impl Backlog {
             .for_each(|colour| emulator.apply(colour));
         self.bytes.drain(..cut);
         self.last_jump = self.last_jump.saturating_sub(cut);
+        (self.last_colour, self.pen) = (self.last_colour.saturating_sub(cut), None);
         cut >= self.bytes.len()
     }
 
     pub fn catch_up(&mut self, emulator: &mut Emulator) {
+        self.cursor_switch.take().into_iter().for_each(|switch| emulator.apply(Token::Csi(switch)));
         if self.bytes.is_empty() {
             return;
         }
@@ -86,7 +107,7 @@ impl Backlog {
         self.bytes.push(0);
         tokens::all(&self.bytes).for_each(|token| emulator.apply(token));
         self.bytes.clear();
-        self.last_jump = 0;
+        (self.last_jump, self.last_colour, self.pen) = (0, 0, None);
         self.bytes.shrink_to(if is_flooded { usize::MAX } else { 4 << 10 });
     }
 }

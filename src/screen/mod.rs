@@ -100,7 +100,7 @@ impl Screen {
         }
     }
 
-    /// The terminal's modes, which deferred output never changes. Its cells may be behind.
+    /// The terminal's modes, which deferred output never changes. Its cells and cursor may be behind.
     pub fn modes(&self) -> &vt100::Screen {
         self.emulator.screen()
     }

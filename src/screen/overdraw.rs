@@ -8,6 +8,7 @@ use super::tokens::{self, Token};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stroke<'a> {
     Text(&'a [u8]),
+    Return,
     Colour,
     EraseRest,
     EraseRow,
@@ -30,7 +31,7 @@ impl<'a> Stroke<'a> {
             b"m" | [b'0'..=b'9' | b';', .., b'm'] => Some(Self::Colour),
             b"K" | b"0K" => Some(Self::EraseRest),
             b"2K" => Some(Self::EraseRow),
-            b"G" | b"1G" => Some(Self::Text(b"\r")),
+            b"G" | b"1G" => Some(Self::Return),
             [rows @ .., b'A'] => Some(Self::Down(-count(rows)?)),
             [rows @ .., b'B'] => Some(Self::Down(count(rows)?)),
             [place @ .., b'H'] => {
@@ -63,9 +64,9 @@ struct Row {
     repainted_from: Cut,
 }
 
-/// Follows the cursor without painting. Its steps fail on a wrap, a scroll, and whatever else takes an emulator.
-struct Pen<'a> {
-    screen: &'a vt100::Screen,
+/// Follows the cursor without painting, up to a wrap, a scroll, or whatever else takes an emulator.
+pub struct Pen {
+    is_lost: bool,
     cols: u16,
     row: u16,
     col: u16,
@@ -75,27 +76,43 @@ struct Pen<'a> {
     is_unbroken: bool,
 }
 
-/// The last place from which `strokes` leave `screen` as all of them would. The terminal must be in its plain modes.
-pub fn cut(strokes: &[u8], screen: &vt100::Screen) -> Option<Cut> {
-    let ((rows, cols), (row, col)) = (screen.size(), screen.cursor_position());
-    let (last_cut, rows) = (Cut { offset: 0, row }, vec![None; rows.get().into()]);
-    let (mut pen, mut offset) = (Pen { screen, cols: cols.get(), row, col, last_cut, rows, is_unbroken: col == 0 }, 0);
-    while let Some((token, length)) = tokens::first(&strokes[offset..]) {
-        offset += length;
-        if Stroke::of(token).and_then(|stroke| pen.follow(stroke, offset)).is_none() {
-            break;
+impl Pen {
+    /// One that has followed `strokes` on `screen`, which must be in its plain modes.
+    pub fn after(strokes: &[u8], screen: &vt100::Screen) -> Self {
+        let ((rows, cols), (row, col)) = (screen.size(), screen.cursor_position());
+        let (last_cut, rows) = (Cut { offset: 0, row }, vec![None; rows.get().into()]);
+        let mut pen = Self { is_lost: false, cols: cols.get(), row, col, last_cut, rows, is_unbroken: col == 0 };
+        let mut offset = 0;
+        while let Some((token, length)) = tokens::first(&strokes[offset..]).filter(|_| !pen.is_lost) {
+            offset += length;
+            match Stroke::of(token) {
+                Some(stroke) => pen.follow(stroke, offset, screen),
+                None => pen.is_lost = true,
+            }
         }
+        pen.is_lost |= offset < strokes.len();
+        pen
     }
-    pen.rows.iter().flatten().map(|row| row.repainted_from).min().filter(|cut| cut.offset > 0)
-}
 
-impl Pen<'_> {
-    fn follow(&mut self, stroke: Stroke<'_>, end: usize) -> Option<()> {
+    /// Takes the stroke that ends at `end`. The screen is as it was before the first.
+    #[inline]
+    pub fn follow(&mut self, stroke: Stroke<'_>, end: usize, screen: &vt100::Screen) {
+        self.is_lost = self.is_lost || self.step(stroke, end, screen).is_none();
+    }
+
+    /// The last place from which the strokes leave the screen as all of them would.
+    pub fn cut(&self) -> Option<Cut> {
+        self.rows.iter().flatten().map(|row| row.repainted_from).min().filter(|cut| cut.offset > 0)
+    }
+
+    #[inline]
+    fn step(&mut self, stroke: Stroke<'_>, end: usize, screen: &vt100::Screen) -> Option<()> {
         match stroke {
             Stroke::Colour => Some(()),
             Stroke::EraseRest if self.col == self.cols => None,
-            Stroke::EraseRest => self.paint(self.cols + 1, self.is_unbroken),
-            Stroke::EraseRow => self.paint(self.cols + 1, true),
+            Stroke::EraseRest => self.paint(self.cols + 1, self.is_unbroken, screen),
+            Stroke::EraseRow => self.paint(self.cols + 1, true, screen),
+            Stroke::Return => self.go(0, 0, end),
             Stroke::Down(rows) => self.go(rows, self.col, end),
             Stroke::To { row, col } => {
                 self.row = 0;
@@ -104,11 +121,11 @@ impl Pen<'_> {
             Stroke::Text(text) => {
                 let mut start = 0;
                 for at in memchr::memchr2_iter(b'\r', b'\n', text) {
-                    self.write(&text[std::mem::replace(&mut start, at + 1)..at])?;
+                    self.write(&text[std::mem::replace(&mut start, at + 1)..at], screen)?;
                     let (rows, col) = if text[at] == b'\r' { (0, 0) } else { (1, self.col) };
                     self.go(rows, col, end - (text.len() - start))?;
                 }
-                self.write(&text[start..])
+                self.write(&text[start..], screen)
             }
         }
     }
@@ -122,19 +139,19 @@ impl Pen<'_> {
         Some(())
     }
 
-    fn write(&mut self, text: &[u8]) -> Option<()> {
+    fn write(&mut self, text: &[u8], screen: &vt100::Screen) -> Option<()> {
         if text.is_empty() {
             return Some(());
         }
         let width = if is_narrow(text) { text.len() } else { width(text)? };
         self.col = u16::try_from(usize::from(self.col) + width).ok().filter(|col| *col <= self.cols)?;
-        self.paint(self.col, self.is_unbroken)
+        self.paint(self.col, self.is_unbroken, screen)
     }
 
-    fn paint(&mut self, reach: u16, from_row_start: bool) -> Option<()> {
+    fn paint(&mut self, reach: u16, from_row_start: bool, screen: &vt100::Screen) -> Option<()> {
         let row = &mut self.rows[usize::from(self.row)];
         // Covering half of a wide character blanks the cell after, in the colour of whoever was first.
-        let splits = || self.screen.cell(self.row, reach).is_some_and(|cell| cell.is_wide_continuation());
+        let splits = || screen.cell(self.row, reach).is_some_and(|cell| cell.is_wide_continuation());
         match row {
             _ if row.is_none_or(|row| reach > row.reach) && splits() => return None,
             Some(row) if !from_row_start || reach < row.reach => row.reach = row.reach.max(reach),

@@ -70,10 +70,11 @@ pub fn tricky_output() -> impl Strategy<Value = Vec<u8>> {
 
 /// One to three rows, each drawn in one of the ways of progress libraries, and then mostly the way back up.
 fn progress_frame() -> impl Strategy<Value = String> {
-    let row = "(\r|\r|\x1b\\[1?G|)(\x1b\\[2?K||)((\x1b\\[(0|31|44)m)?[a-z█日]{1,3}){0,2}(\x1b\\[0?K|)";
+    let row =
+        "(\x1b\\[\\?25[hl]|||)(\r|\r|\x1b\\[1?G|)(\x1b\\[2?K||)((\x1b\\[(0|31|44)m)?[a-z█日]{1,3}){0,2}(\x1b\\[0?K|)";
     let stray = prop::option::weighted(
         0.04,
-        "\t|\x08|\u{301}|\n|\x1b\\[[09]?[AB]|\x1b\\[[0-7]?;?[0-9]{0,2}H|\x1b\\[\\?25[hl]|\x1b]0;t\x07|[a-z]{4,10}",
+        "\t|\x08|\u{301}|\n|\x1b\\[[09]?[AB]|\x1b\\[[0-7]?;?[0-9]{0,2}H|\x1b]0;t\x07|[a-z]{4,10}",
     );
     (prop::collection::vec(row, 1..4), "\r\n|\n|\x1b\\[1?B", stray, any::<bool>()).prop_map(
         |(rows, down, stray, goes_home)| {
@@ -131,7 +132,7 @@ proptest! {
 fn only_the_last_frame_of_a_progress_display_is_needed() {
     let blank = Emulator::new(size(5, 20), ());
     for frame in ["a 1%\x1b[K\r\nb 2%\x1b[K\x1b[1A\r", "\x1b[2K\x1b[32m██\x1b[m 5%\r", "⠙ 12/97\x1b[1G"] {
-        let cut = overdraw::cut(frame.repeat(9).as_bytes(), blank.screen());
+        let cut = overdraw::Pen::after(frame.repeat(9).as_bytes(), blank.screen()).cut();
         assert_eq!(cut.map(|cut| (cut.offset, cut.row)), Some((8 * frame.len(), 0)), "{frame:?}");
     }
 }
