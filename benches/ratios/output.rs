@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::bare::Pty;
 use crate::interfaces::{BESIDE, Interfaces, MCP};
 use crate::resources::megabytes;
+use crate::support::mcp::Client;
 use crate::support::{Yard, text};
 use crate::table::{Samples, growth_row, interfaces_row, ratio_row, size_row, turns};
 
@@ -35,33 +36,56 @@ fn read_bare(yard: &Yard) {
     pty.child.wait().unwrap();
 }
 
-/// Our times, the bare ones, and our peak memory.
-fn cat(unit: &str, bytes: usize, rounds: usize) -> (Samples, Samples, f64) {
-    let yard = Yard::new();
-    let (mut client, count) = (yard.shell(), write_log(&yard, unit, bytes));
-    let [mut ours, mut bare]: [Samples; 2] = Default::default();
-    for _ in 0..rounds {
-        assert!(ours.time(|| client.run("cat log")).contains(&format!("{count:08}")));
-        bare.time(|| read_bare(&yard));
+/// A shell with a log to print, and the times that this has taken there and bare.
+struct Flood {
+    client: Client,
+    yard: Yard,
+    count: usize,
+    ours: Samples,
+    bare: Samples,
+}
+
+impl Flood {
+    fn of(unit: &str, bytes: usize) -> Self {
+        let yard = Yard::new();
+        let (client, count) = (yard.shell(), write_log(&yard, unit, bytes));
+        Self { client, yard, count, ours: Samples::default(), bare: Samples::default() }
     }
-    let peak = megabytes(&yard, &client, "status", "VmHWM:");
-    if unit.ends_with('\n') && bytes == 50_000_000 {
-        let kept = client.call("pty_read", json!({"session_id": "sh", "lines": format!("-{}", count + 1)}));
-        assert!(text(&kept["output"]).starts_with("00000001 "), "{kept}");
+
+    fn cat(&mut self, rounds: usize) {
+        for _ in 0..rounds {
+            assert!(self.ours.time(|| self.client.run("cat log")).contains(&format!("{:08}", self.count)));
+            self.bare.time(|| read_bare(&self.yard));
+        }
     }
-    (ours, bare, peak)
+
+    fn peak(&self) -> f64 {
+        megabytes(&self.yard, &self.client, "status", "VmHWM:")
+    }
 }
 
 pub fn flood() {
     let mut peaks = [0.0_f64; 2];
     for (kind, unit) in KINDS {
-        let [small, large, huge] =
-            [(1000, 100), (50_000_000, 9), (500_000_000, 3)].map(|(bytes, rounds)| cat(unit, bytes, rounds));
-        ratio_row(&format!("`cat` of 1 KB, {kind}, MCP"), &small.0, "a bare PTY read", &small.1, None);
-        ratio_row(&format!("`cat` of 50 MB, {kind}, MCP"), &large.0, "a bare PTY read", &large.1, Some(1.5));
-        ratio_row(&format!("`cat` of 500 MB, {kind}, MCP"), &huge.0, "a bare PTY read", &huge.1, Some(1.5));
-        ratio_row("The same", &huge.0, "our 50 MB", &large.0, Some(12.0));
-        peaks = [peaks[0].max(large.2), peaks[1].max(huge.2)];
+        let [mut small, mut large, mut huge] = [1000, 50_000_000, 500_000_000].map(|bytes| Flood::of(unit, bytes));
+        small.cat(100);
+        // In turn, since the kernel's own speed drifts by a third.
+        for _ in 0..3 {
+            large.cat(3);
+            huge.cat(1);
+        }
+        peaks = [peaks[0].max(large.peak()), peaks[1].max(huge.peak())];
+        if unit.ends_with('\n') {
+            let lines = format!("-{}", large.count + 1);
+            let kept = large.client.call("pty_read", json!({"session_id": "sh", "lines": lines}));
+            assert!(text(&kept["output"]).starts_with("00000001 "), "{kept}");
+        }
+        for (size, flood, target) in
+            [("1 KB", &small, None), ("50 MB", &large, Some(1.5)), ("500 MB", &huge, Some(1.5))]
+        {
+            ratio_row(&format!("`cat` of {size}, {kind}, MCP"), &flood.ours, "a bare PTY read", &flood.bare, target);
+        }
+        ratio_row("The same", &huge.ours, "our 50 MB", &large.ours, Some(12.0));
     }
     size_row("Peak RSS in the 50 MB floods, all our processes", peaks[0], " MB", Some(40.0));
     growth_row("In the 500 MB floods", peaks[1], "in the 50 MB ones", peaks[0]);
