@@ -143,7 +143,7 @@ impl Pen {
         if text.is_empty() {
             return Some(());
         }
-        let width = if is_narrow(text) { text.len() } else { width(text)? };
+        let width = if is_narrow(text) { text.len() } else { bar_width(text).or_else(|| width(text))? };
         self.col = u16::try_from(usize::from(self.col) + width).ok().filter(|col| *col <= self.cols)?;
         self.paint(self.col, self.is_unbroken, screen)
     }
@@ -166,8 +166,41 @@ pub fn is_narrow(text: &[u8]) -> bool {
     text.iter().fold(true, |all, byte| all & (b' '..=b'~').contains(byte))
 }
 
+/// The same as [`width`] without decoding, if all is ASCII or the lines, blocks and Braille of bars and spinners.
+fn bar_width(text: &[u8]) -> Option<usize> {
+    let length = u16::try_from(text.len()).ok()?;
+    let narrow: u16 = text.iter().map(|byte| u16::from((b' '..=b'~').contains(byte))).sum();
+    let is_drawing = |((first, second), third): ((&u8, &u8), &u8)| {
+        (*first == 0xe2) & ((0x94..=0x96).contains(second) | (second & 0xfc == 0xa0)) & (third & 0xc0 == 0x80)
+    };
+    let drawings: u16 = text.iter().zip(text.get(1..)?).zip(text.get(2..)?).map(is_drawing).map(u16::from).sum();
+    (narrow + 3 * drawings == length).then_some((narrow + drawings).into())
+}
+
 /// `None` unless each character has cells of its own.
 fn width(text: &[u8]) -> Option<usize> {
     let cells = |character: char| character.width().filter(|width| (1..=2).contains(width) && character < '\u{fffd}');
     str::from_utf8(text).ok()?.chars().map(cells).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded;
+
+    #[test]
+    fn a_bar_is_as_wide_as_its_characters() {
+        assert_eq!(bar_width("⠙ 5%|█▌─|".as_bytes()), Some(9));
+        for character in ('\u{2000}'..'\u{3000}').map(String::from) {
+            assert!(bar_width(character.as_bytes()).is_none_or(|cells| width(character.as_bytes()) == Some(cells)));
+        }
+        let byte = prop::sample::select(&b"a\t\x7f\x80\x88\x96\x97\xa0\xe2\xe2"[..]);
+        let piece = prop_oneof![byte.prop_map(|byte| vec![byte]), "[a█⠙─]{0,9}".prop_map(String::into_bytes)];
+        proptest!(seeded(3000), |(pieces in prop::collection::vec(piece, 0..6))| {
+            let text = pieces.concat();
+            prop_assert!(bar_width(&text).is_none_or(|cells| width(&text) == Some(cells)));
+        });
+    }
 }
