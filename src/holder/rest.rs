@@ -59,10 +59,11 @@ fn publish(terminal: &Terminal, folder: &Folder) -> io::Result<File> {
 
 /// The phase, output and idle time of a shell that is resting. Any other terminal's holder must be asked.
 pub fn resting_status(folder: &Folder) -> Option<Status> {
-    let (mut file, mut json) = (File::open(folder.resting_status()).ok()?, Vec::new());
+    let mut file = File::open(folder.resting_status()).ok()?;
     let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
-    file.read_to_end(&mut json).ok()?;
+    let written = file.metadata().ok()?;
+    let (mut json, age) = (vec![0; written.len() as usize], written.modified().ok()?.elapsed().ok()?);
+    file.read_exact(&mut json).ok()?;
     let status: Status = serde_json::from_slice(&json).ok()?;
-    let age = file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
     Some(Status { idle_ms: status.idle_ms + age.as_millis() as u64, ..status })
 }
