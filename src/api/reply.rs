@@ -77,6 +77,8 @@ pub struct Receipt {
     pub survivors: Option<Vec<i32>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub replayed: bool,
+    /// When an agent's operation was accepted.
+    pub created_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub hint: Option<String>,
 }

@@ -54,6 +54,7 @@ impl Wait {
             receipt.evidence = Some(if session.launcher.is_some() { Evidence::Screen } else { Evidence::Reading });
         }
         id.clone_into(&mut receipt.operation_id);
+        receipt.created_at = session.launcher.is_some().then(|| handle.read(|operation| operation.created_at));
         receipt.hint = hint(&receipt, session.launcher.is_some());
         Ok((receipt, read_to))
     }

@@ -174,6 +174,7 @@ impl Wait {
         cx.mention(&session.name, session.terminal);
         let (mut receipt, read_to) = self.present(cx, &id, &handle, evidence).await?;
         receipt.replayed = repeat.is_some();
+        receipt.created_at = receipt.created_at.filter(|_| !receipt.status.ends_wait());
         receipt.finished_at = receipt.finished_at.filter(|_| receipt.replayed);
         let is_live_launch = handle.read(|operation| matches!(&operation.work, Work::Turn(turn) if turn.launch))
             && session.is_named

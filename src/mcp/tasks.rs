@@ -17,8 +17,9 @@ const POLL_INTERVAL_MS: u64 = 500;
 const AFTER: &str = " after request ";
 
 fn task(id: &str, receipt: &Receipt) -> Task {
-    let now = Timestamp::now().to_string();
-    Task::new(id, TaskStatus::Working, &now, &now)
+    let [created, updated] =
+        [receipt.created_at, receipt.finished_at].map(|time| time.unwrap_or_else(Timestamp::now).to_string());
+    Task::new(id, TaskStatus::Working, created, updated)
         .with_status_message(Receipt { hint: None, ..receipt.clone() }.facts())
         .with_poll_interval_ms(POLL_INTERVAL_MS)
 }

@@ -92,7 +92,8 @@ fn a_turn_that_outlasts_its_call_is_a_task_that_any_server_can_finish() {
     gate.open();
     assert!(yard.cli(&["result", "job"]).status.success());
     let done = get("job")["result"].take();
-    assert_has!(done, {"status": "completed"});
+    assert_has!(done, {"status": "completed", "createdAt": begun["result"]["createdAt"]});
+    assert_eq!(done["lastUpdatedAt"], get("job")["result"]["lastUpdatedAt"]);
     assert_has!(done["result"]["structuredContent"], {"operation_id": "job", "status": "completed"});
 }
 
