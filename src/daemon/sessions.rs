@@ -56,7 +56,8 @@ pub fn exited(name: &str, status: Option<&Status>) -> Error {
 
 pub fn attended(people: People) -> Error {
     Code::Blocked.error(match people {
-        People { is_typing: true, .. } => "A person is typing in this terminal, so nothing was typed. Repeat the call in a moment.",
+        // With no draft either, their pause has become long enough since the refusal.
+        People { is_typing: true, .. } | People { has_draft: false, .. } => "A person is typing in this terminal, so nothing was typed. Repeat the call in a moment.",
         People { can_type: true, .. } => "A person has an unfinished line in this terminal, so nothing was typed. Repeat the call when they are done.",
         _ => "A person has left an unfinished line in this terminal, so nothing was typed. Look with pty_read; pty_key C-c discards it.",
     })
@@ -123,5 +124,17 @@ pub fn with_command(daemon: &Daemon, session: &Session, input: Input) -> Input {
     Input {
         command: held_up.filter(|known| known.request_id == input.request_id).find_map(|known| known.command),
         ..input
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_draft_is_called_an_unfinished_line() {
+        let paused = People { viewers: 1, can_type: true, ..People::default() };
+        assert!(attended(paused).message.contains("is typing"));
+        assert!(attended(People { has_draft: true, ..paused }).message.contains("unfinished line"));
     }
 }
