@@ -30,6 +30,7 @@ fn ignores_cells(token: Token<'_>) -> bool {
 
 impl Backlog {
     /// Keeps the token for later if it is a stroke. Otherwise brings the emulator up to date, if the token needs that.
+    #[inline(always)]
     pub fn defer(&mut self, token: Token<'_>, emulator: &mut Emulator) -> bool {
         let (Some(stroke), Token::Text(bytes) | Token::Csi(bytes)) = (Stroke::of(token), token) else {
             // Strokes on either side of it are joined, which must not mend a broken character.
@@ -56,6 +57,7 @@ impl Backlog {
     }
 
     /// Forgets what the rest would push off the screen. Returns whether that was half of it.
+    #[cold]
     fn drop_scrolled(&mut self, emulator: &mut Emulator) -> bool {
         // One screen of rows takes the cursor to the bottom, and another pushes out all that was there.
         let (rows, cols) = emulator.screen().size();
@@ -71,6 +73,7 @@ impl Backlog {
     }
 
     /// Forgets what the rest would draw over. Returns whether that was half of it.
+    #[cold]
     fn drop_overdrawn(&mut self, emulator: &mut Emulator) -> bool {
         if !emulator.prints_plainly() || !emulator.scrolls_whole() {
             return false;

@@ -73,11 +73,15 @@ impl Screen {
     }
 
     /// Returns the reply to type, if the token was a query.
+    // A progress display has a token in every eight bytes, so the way to the backlog is one inlined loop.
+    #[inline(always)]
     pub fn apply(&mut self, token: Token<'_>) -> Option<String> {
         self.letters.take(token);
-        if self.backlog.defer(token, &mut self.emulator) {
-            return None;
-        }
+        if self.backlog.defer(token, &mut self.emulator) { None } else { self.apply_now(token) }
+    }
+
+    #[inline(never)]
+    fn apply_now(&mut self, token: Token<'_>) -> Option<String> {
         let reply = queries::reply(token, self.emulator.screen());
         match token {
             _ if reply.is_some() => {}

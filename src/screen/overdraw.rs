@@ -22,7 +22,7 @@ pub enum Stroke<'a> {
 }
 
 impl<'a> Stroke<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(token: Token<'a>) -> Option<Self> {
         let Token::Csi([_, _, sequence @ ..]) = token else {
             return if let Token::Text(text) = token { Some(Self::Text(text)) } else { None };

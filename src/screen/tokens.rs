@@ -26,6 +26,7 @@ pub enum Token<'a> {
 }
 
 /// The first token and its length, or `None` if more bytes are needed.
+#[inline(always)]
 pub fn first(bytes: &[u8]) -> Option<(Token<'_>, usize)> {
     if *bytes.first()? != ESC {
         let length = memchr::memchr(ESC, bytes).unwrap_or_else(|| whole_characters(bytes));
@@ -63,6 +64,7 @@ pub fn whole_characters(bytes: &[u8]) -> usize {
     }
 }
 
+#[inline(always)]
 fn sequence<'a>(
     bytes: &'a [u8],
     body: usize,
