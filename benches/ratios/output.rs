@@ -53,6 +53,8 @@ impl Flood {
     }
 
     fn cat(&mut self, rounds: usize) {
+        // Or the kernel would write out a larger flood's log during this one.
+        rustix::fs::syncfs(std::fs::File::open(&self.yard.project).unwrap()).unwrap();
         for _ in 0..rounds {
             assert!(self.ours.time(|| self.client.run("cat log")).contains(&format!("{:08}", self.count)));
             self.bare.time(|| read_bare(&self.yard));
@@ -71,7 +73,7 @@ pub fn flood() {
         small.cat(100);
         // In turn, since the kernel's own speed drifts by a third.
         for _ in 0..3 {
-            large.cat(3);
+            large.cat(5);
             huge.cat(1);
         }
         peaks = [peaks[0].max(large.peak()), peaks[1].max(huge.peak())];
