@@ -11,8 +11,6 @@ use std::sync::Mutex;
 use uuid::Uuid;
 
 pub const FOLDER: &str = "large";
-/// A page holds about 16 records, and its buffer 512 KiB.
-const MAX_INLINE: usize = 16 << 10;
 /// No JSON starts with this.
 const REFERENCE: &str = "@";
 
@@ -29,9 +27,9 @@ impl LargeValues {
         Self { folder: store.join(FOLDER), discarded: Mutex::default() }
     }
 
-    /// What to put in sled for `value`. A file is durable before anything refers to it.
-    pub fn store(&self, value: String) -> io::Result<String> {
-        if value.len() <= MAX_INLINE {
+    /// `value`, or a reference if it is longer than `max_inline`. A file is durable before anything refers to it.
+    pub fn store(&self, value: String, max_inline: usize) -> io::Result<String> {
+        if value.len() <= max_inline {
             return Ok(value);
         }
         let name = Uuid::new_v4().to_string();

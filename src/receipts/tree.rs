@@ -18,6 +18,10 @@ use crate::crash;
 
 /// sled's default, which is part of its format.
 const SEGMENT_BYTES: usize = 512 << 10;
+/// A page holds about 16 records, and its buffer a segment.
+const MAX_IN_SLED: usize = 16 << 10;
+/// A file costs two syncs more. Most long values are prompts, which are gone before the journal is emptied.
+const MAX_IN_JOURNAL: usize = 128 << 10;
 const GENERATION: &str = "journal-generation";
 const HASH_KEY: &str = "hash-key";
 
@@ -131,7 +135,7 @@ impl Tree {
             let stored = self.stored(&recent, &key)?;
             if stored != value {
                 replaced.extend(stored);
-                journaled.push((key, value.map(|value| self.large.store(value)).transpose()?));
+                journaled.push((key, value.map(|value| self.large.store(value, MAX_IN_JOURNAL)).transpose()?));
             }
         }
         if !journaled.is_empty() {
@@ -147,7 +151,7 @@ impl Tree {
         self.journal_file.sync_data()?;
         for (key, value) in &recent.values {
             match value {
-                Some(value) => drop(self.db.insert(key, value.as_str())?),
+                Some(value) => drop(self.db.insert(key, self.large.store(value.clone(), MAX_IN_SLED)?.as_str())?),
                 // sled copies a page for every change, even one that changes nothing.
                 None if self.db.contains_key(key)? => drop(self.db.remove(key)?),
                 None => {}
@@ -206,13 +210,17 @@ mod tests {
     use super::*;
     use crate::seeded;
 
+    fn lengths() -> impl Strategy<Value = usize> {
+        prop_oneof![30 => 0..MAX_IN_SLED + 4000, 1 => MAX_IN_JOURNAL - 4000..MAX_IN_JOURNAL + 4000]
+    }
+
     proptest! {
         #![proptest_config(seeded(8))]
 
         #[test]
         fn it_is_a_map_through_full_journals_and_reopening(
             steps in prop::collection::vec(
-                prop::collection::vec(("[ab]/[a-f]", prop::option::weighted(0.8, 0..18_000_usize)), 0..8),
+                prop::collection::vec(("[ab]/[a-f]", prop::option::weighted(0.8, lengths())), 0..8),
                 80,
             ),
         ) {
@@ -238,6 +246,12 @@ mod tests {
                 prop_assert!(scanned.into_iter().eq(expected.filter(|(key, _)| key.starts_with("a/"))));
             }
             prop_assert!(tree.recent().generation > 0);
+
+            // Exactly the long values that are left have a file.
+            tree.empty_journal(&mut tree.recent()).unwrap();
+            tree.sync().unwrap();
+            let long = map.values().flatten().filter(|value| value.len() > MAX_IN_SLED);
+            prop_assert_eq!(fs::read_dir(folder.join(large::FOLDER)).unwrap().count(), long.count());
         }
     }
 }
