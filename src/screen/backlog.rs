@@ -23,9 +23,9 @@ pub struct Backlog {
 
 const CURSOR_SWITCHES: [&[u8]; 2] = [b"\x1b[?25h", b"\x1b[?25l"];
 
-/// Titles, links and the switches that programs flip around each frame.
+/// Titles, links and the switch that programs flip around each frame.
 fn ignores_cells(token: Token<'_>) -> bool {
-    matches!(token, Token::Osc(_) | Token::Csi(b"\x1b[?25h" | b"\x1b[?25l" | b"\x1b[?2026h" | b"\x1b[?2026l"))
+    matches!(token, Token::Osc(_) | Token::Csi(b"\x1b[?2026h" | b"\x1b[?2026l"))
 }
 
 impl Backlog {
@@ -33,11 +33,12 @@ impl Backlog {
     #[inline(always)]
     pub fn defer(&mut self, token: Token<'_>, emulator: &mut Emulator) -> bool {
         let (Some(stroke), Token::Text(bytes) | Token::Csi(bytes)) = (Stroke::of(token), token) else {
+            let switch = CURSOR_SWITCHES.into_iter().find(|switch| token == Token::Csi(switch));
+            let needs_cells = switch.is_none() && !ignores_cells(token);
             // Strokes on either side of it are joined, which must not mend a broken character.
-            if !ignores_cells(token) || tokens::whole_characters(&self.bytes) < self.bytes.len() {
+            if needs_cells || tokens::whole_characters(&self.bytes) < self.bytes.len() {
                 self.catch_up(emulator);
             }
-            let switch = CURSOR_SWITCHES.into_iter().find(|switch| token == Token::Csi(switch));
             self.cursor_switch = switch.or(self.cursor_switch);
             return switch.is_some();
         };

@@ -100,7 +100,7 @@ impl Terminal {
         let is_set_up = matches!(write.input, Input::Script(_));
         let typed =
             Typed { is_set_up, operation: write.operation, is_line, has_enter, echo, asked: self.waiting.clone() };
-        self.ledger.typed(typed, self.tokenizer.consumed());
+        self.ledger.typed(typed, self.log_end());
         self.stirred();
         crash::point("holder: input noted");
         self.typist.write(&self.pty.master)?;
@@ -164,7 +164,7 @@ impl Terminal {
 
     pub(super) fn discard_input(&mut self) {
         if !self.typist.is_idle() || self.pty.has_unread_input() {
-            self.ledger.input_discarded(self.tokenizer.consumed());
+            self.ledger.input_discarded(self.log_end());
         }
         self.typist.abandon();
     }

@@ -221,7 +221,7 @@ impl Terminal {
         self.exit_code = Some(code);
         self.remove_command_file();
         self.discard_input();
-        self.ledger.exited(code, self.closed, self.tokenizer.consumed());
+        self.ledger.exited(code, self.closed, self.log_end());
         self.stirred();
         Ok(true)
     }

@@ -34,7 +34,7 @@ struct Line {
 
 impl Terminal {
     pub fn picture_version(&self) -> (u64, Size) {
-        (self.tokenizer.consumed(), self.screen.size())
+        (self.log_end(), self.screen.size())
     }
 
     pub fn has_viewers(&self) -> bool {
@@ -84,7 +84,7 @@ impl Terminal {
         // Each has a name of its own, so that a dialog that a person has touched is a new request.
         let operation = format!("{PERSON}{}", self.attendance.inputs);
         let typed = Typed { operation, is_line: false, is_set_up: false, has_enter, echo: None, asked: None };
-        self.ledger.typed(typed, self.tokenizer.consumed());
+        self.ledger.typed(typed, self.log_end());
         self.stirred();
         self.typist.push(keys, Duration::ZERO);
         self.typist.write(&self.pty.master)

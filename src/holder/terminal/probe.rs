@@ -50,7 +50,7 @@ impl Terminal {
                 self.typist.reply(b"\x03");
             }
             let may_settle = seeming.is_some() && still < SETTLING;
-            let waiting = self.ledger.probed(seeming, still, self.tokenizer.consumed());
+            let waiting = self.ledger.probed(seeming, still, self.log_end());
             self.set_waiting(waiting);
             self.is_settling = may_settle && self.waiting.is_none() && self.needs_probe();
             return Ok(());

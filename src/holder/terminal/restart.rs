@@ -24,7 +24,7 @@ impl Terminal {
         let Some(start) = self.start.as_mut().filter(|_| is_due) else { return false };
         (start.args, start.env, self.is_restarting, self.unsubmitted) = (args, env, true, None);
         let typed = Typed { operation, is_line: false, is_set_up: false, has_enter: false, echo: None, asked: None };
-        self.ledger.typed(typed, self.tokenizer.consumed());
+        self.ledger.typed(typed, self.log_end());
         crash::point("holder: restart noted");
         true
     }
