@@ -72,8 +72,8 @@ pub fn flood() {
         let [mut small, mut large, mut huge] = [1000, 50_000_000, 500_000_000].map(|bytes| Flood::of(unit, bytes));
         small.cat(100);
         // In turn, since the kernel's own speed drifts by a third.
-        for _ in 0..3 {
-            large.cat(5);
+        for _ in 0..5 {
+            large.cat(4);
             huge.cat(1);
         }
         peaks = [peaks[0].max(large.peak()), peaks[1].max(huge.peak())];
