@@ -2,17 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::assert_has;
 use crate::bare::Tui;
 use crate::interfaces::{BESIDE, Interfaces};
 use crate::support::model::{Script, answer_to};
 use crate::support::vendors::yard_with_vendors;
-use crate::support::{Yard, files_under};
+use crate::support::{Yard, files_under, text};
 use crate::table::{Samples, interfaces_row, ratio_row, turns};
 
-const LAUNCHES: usize = 21;
 const TURNS: usize = 5;
 
 pub struct Vendor {
@@ -23,9 +22,24 @@ pub struct Vendor {
     pub composer: &'static str,
     pub working: Option<&'static str>,
     pub submit: &'static str,
-    /// For a vendor whose record trails its screen: its folder, and the words that end a turn there.
-    late_record: Option<(&'static str, &'static str)>,
+    /// Whether `submit` is a line break for a moment after a paste.
+    pub guards_pastes: bool,
+    proof: Proof,
+    launches: usize,
 }
+
+/// What ptyard waits for beyond the first sight of a turn's end.
+enum Proof {
+    /// Its record is no later than its screen.
+    Nothing,
+    /// The folder of its records, and the words that end a turn there.
+    LateRecord(&'static str, &'static str),
+    /// It has no record, so its screen must stay at rest.
+    Rest,
+}
+
+/// `settle_ms` in the profiles that have no record.
+const REST: Duration = Duration::from_millis(200);
 
 const CODEX: Vendor = Vendor {
     launcher: "codex",
@@ -40,7 +54,9 @@ const CODEX: Vendor = Vendor {
     composer: "› Ask Codex",
     working: None,
     submit: "\t",
-    late_record: None,
+    guards_pastes: false,
+    proof: Proof::Nothing,
+    launches: 21,
 };
 
 const GROK: Vendor = Vendor {
@@ -49,7 +65,7 @@ const GROK: Vendor = Vendor {
     composer: "Shift+Tab:mode",
     working: Some("Ctrl+c:cancel"),
     submit: "\r",
-    late_record: None,
+    ..CODEX
 };
 
 const CLAUDE: Vendor = Vendor {
@@ -58,7 +74,29 @@ const CLAUDE: Vendor = Vendor {
     composer: "❯",
     working: None,
     submit: "\r",
-    late_record: Some((".claude/projects", "turn_duration")),
+    proof: Proof::LateRecord(".claude/projects", "turn_duration"),
+    ..CODEX
+};
+
+const OPENCODE: Vendor = Vendor {
+    launcher: "opencode",
+    command: &["env", "OPENCODE_DISABLE_AUTOUPDATE=1", "opencode"],
+    composer: "ctrl+p commands",
+    working: Some("esc interrupt"),
+    submit: "\r",
+    guards_pastes: false,
+    proof: Proof::Rest,
+    launches: 3,
+};
+
+const GEMINI: Vendor = Vendor {
+    launcher: "gemini",
+    command: &["gemini", "--skip-trust", "--session-id=UUID"],
+    composer: "Type your message",
+    working: Some("esc to cancel"),
+    guards_pastes: true,
+    launches: 5,
+    ..OPENCODE
 };
 
 pub fn codex() {
@@ -86,12 +124,20 @@ pub fn claude() {
     compare(&CLAUDE);
 }
 
-/// One kind of work through ptyard, and on the bare CLI until its screen and until its record have the end.
+pub fn gemini() {
+    compare(&GEMINI);
+}
+
+pub fn opencode() {
+    compare(&OPENCODE);
+}
+
+/// One kind of work through ptyard, and on the bare CLI until its screen has the end and until that is proven.
 #[derive(Default)]
 struct Row {
     ours: Samples,
     to_screen: Samples,
-    to_record: Samples,
+    to_proof: Samples,
 }
 
 /// The bare CLI, and how many turns it has had.
@@ -115,25 +161,34 @@ impl<'a> Bare<'a> {
         };
         let command: Vec<String> = self.vendor.command.iter().map(fill).collect();
         let command: Vec<&str> = command.iter().map(String::as_str).collect();
-        row.to_record.time(|| {
+        row.to_proof.time(|| {
             row.to_screen
                 .time(|| self.tui.get_or_insert_with(|| Tui::spawn(self.yard, &command)).turn(self.vendor, prompt));
             self.turns += 1;
             let began = Instant::now();
-            while !self.is_recorded() {
+            while !self.is_proven(began.elapsed()) {
                 assert!(began.elapsed() < Duration::from_secs(20), "the turn was never recorded");
                 self.tui.as_mut().unwrap().pause();
             }
         });
     }
 
-    fn is_recorded(&self) -> bool {
-        self.vendor.late_record.is_none_or(|(folder, end)| {
-            let mut files = files_under(&self.yard.home.join(folder)).into_iter();
-            let record = files.find(|file| file.file_stem().is_some_and(|name| *name == *self.conversation));
-            record.is_some_and(|record| self.yard.read(record).matches(end).count() == self.turns)
-        })
+    fn is_proven(&self, at_rest: Duration) -> bool {
+        match self.vendor.proof {
+            Proof::Nothing => true,
+            Proof::Rest => at_rest >= REST,
+            Proof::LateRecord(folder, end) => {
+                let mut files = files_under(&self.yard.home.join(folder)).into_iter();
+                let record = files.find(|file| file.file_stem().is_some_and(|name| *name == *self.conversation));
+                record.is_some_and(|record| self.yard.read(record).matches(end).count() == self.turns)
+            }
+        }
     }
+}
+
+fn assert_answers(receipt: &Value, prompt: &str) {
+    // Without a record, the output is the screen.
+    assert!(receipt["status"] == "completed" && text(&receipt["output"]).contains(&answer_to(prompt)), "{receipt}");
 }
 
 fn compare(vendor: &Vendor) {
@@ -146,8 +201,10 @@ fn compare(vendor: &Vendor) {
     let (mut client, tool) = (yard.connect(), format!("{}_agent", vendor.launcher));
     let next: Vec<String> = (0..TURNS).map(|turn| format!("next {turn}")).collect();
     let large = "a line of a long prompt, 32 long\n".repeat(2048) + "end";
+    // OpenCode puts a blank after a long paste.
+    model.script(&format!("{large} "), Script::Say(answer_to(&large)));
     let [mut launch, mut one_shot, mut turn, mut large_turn]: [Row; 4] = Default::default();
-    for _ in 0..LAUNCHES {
+    for _ in 0..vendor.launches {
         let mut bare = Bare::new(vendor, &yard);
         bare.turn("first", &mut launch);
         next.iter().for_each(|prompt| bare.turn(prompt, &mut turn));
@@ -156,11 +213,11 @@ fn compare(vendor: &Vendor) {
 
         let first =
             launch.ours.time(|| client.call(&tool, json!({"prompt": "first", "trust": true, "session_name": "a"})));
-        assert_has!(first, {"output": answer_to("first")});
+        assert_answers(&first, "first");
         for prompt in &next {
-            assert_has!(turn.ours.time(|| client.send_to("a", prompt)), {"output": answer_to(prompt)});
+            assert_answers(&turn.ours.time(|| client.send_to("a", prompt)), prompt);
         }
-        assert_has!(large_turn.ours.time(|| client.send_to("a", &large)), {"output": answer_to(&large)});
+        assert_answers(&large_turn.ours.time(|| client.send_to("a", &large)), &large);
         client.call("pty_close", json!({"session_id": "a", "signal": "KILL"}));
 
         one_shot.to_screen.time(|| {
@@ -170,18 +227,23 @@ fn compare(vendor: &Vendor) {
         });
         assert!(one_shot.ours.time(|| yard.cli(&["agent", vendor.launcher, "first", "--trust"])).status.success());
     }
-    assert_eq!(model.prompts().len(), LAUNCHES * 2 * (TURNS + 3));
+    assert_eq!(model.prompts().len(), vendor.launches * 2 * (TURNS + 3));
     let rows = [
         ("launch to answer, MCP", launch),
         ("launch, answer and close, CLI", one_shot),
         ("next turn, MCP", turn),
         ("a 66 KiB prompt, MCP", large_turn),
     ];
-    for (work, Row { ours, to_screen, to_record }) in rows {
+    for (work, Row { ours, to_screen, to_proof }) in rows {
         let work = format!("`{}`: {work}", vendor.launcher);
         ratio_row(&work, &ours, "the bare CLI", &to_screen, Some(1.25));
-        if vendor.late_record.is_some() && !to_record.0.is_empty() {
-            ratio_row(&work, &ours, "the bare CLI, until its record has the answer", &to_record, Some(1.25));
+        let until = match vendor.proof {
+            Proof::Nothing => continue,
+            Proof::LateRecord(..) => "its record has the answer",
+            Proof::Rest => "it has stayed at rest",
+        };
+        if !to_proof.0.is_empty() {
+            ratio_row(&work, &ours, &format!("the bare CLI, until {until}"), &to_proof, Some(1.25));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::num::NonZeroU16;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 use rustix::process::{Pid, Signal};
@@ -137,7 +137,12 @@ impl Tui {
         };
         self.read_until(|signals, screen| is_ready(signals, &screen.contents()));
         self.screen.callbacks_mut().status.clear();
-        self.input.write_all(format!("\x1b[200~{prompt}\x1b[201~{}", vendor.submit).as_bytes()).unwrap();
+        let paste = format!("\x1b[200~{prompt}\x1b[201~");
+        if vendor.guards_pastes {
+            self.submit_past_guard(vendor, &paste);
+        } else {
+            self.input.write_all((paste + vendor.submit).as_bytes()).unwrap();
+        }
         // Grok reports no status, and Claude Code can skip both reports of a very short turn.
         let unreported = |signals: &Signals, screen: &str| {
             signals.status.is_empty()
@@ -148,6 +153,29 @@ impl Tui {
             signals.status.starts_with("state=done") || unreported(signals, &screen.contents())
         });
         self.screen.callbacks_mut().status = "state=done".into();
+    }
+
+    /// Presses `submit` as soon after the echo as the guard allows, and again for as long as that makes a line break.
+    fn submit_past_guard(&mut self, vendor: &Vendor, paste: &str) {
+        const GUARD: Duration = Duration::from_millis(40);
+        let is_empty = |screen: &vt100::Screen| screen.contents().contains(vendor.composer);
+        // The last lines of a frame are its footer, which is drawn after the composer.
+        let draft = |screen: &vt100::Screen| {
+            let rows = screen.contents();
+            let draft = rows.rsplit_once("\n > ").map(|(_, draft)| draft).filter(|draft| draft.contains("/model"));
+            draft.map(|draft| draft.lines().count())
+        };
+        self.input.write_all(paste.as_bytes()).unwrap();
+        self.read_until(|_, screen| !is_empty(screen) && draft(screen).is_some());
+        while !is_empty(self.screen.screen()) {
+            let echoed = Instant::now();
+            while echoed.elapsed() < GUARD {
+                self.pause();
+            }
+            let before = draft(self.screen.screen());
+            self.input.write_all(vendor.submit.as_bytes()).unwrap();
+            self.read_until(|_, screen| is_empty(screen) || draft(screen) > before);
+        }
     }
 
     /// Asks it to end, as a close does, and returns when it has or when a close would have killed it.

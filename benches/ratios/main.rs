@@ -23,6 +23,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("grok", agents::grok),
     ("composer", agents::composer),
     ("claude", agents::claude),
+    ("gemini", agents::gemini),
+    ("opencode", agents::opencode),
     ("echo", shells::echo),
     ("open", shells::open),
     ("handshake", shells::handshake),
