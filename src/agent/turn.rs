@@ -42,7 +42,8 @@ pub struct Turn {
     /// Whether it is one of the vendor's own commands, which may or may not start a turn.
     verbatim: bool,
     has_record: bool,
-    settling: Duration,
+    /// How long the agent must stay at rest for its screen to count as the end.
+    pub settling: Duration,
     submitted: bool,
     /// Whether the record has shown our prompt. What follows it, up to an end, is ours.
     accepted: bool,

@@ -41,6 +41,9 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
                 crash::point("daemon: prompt accepted");
             }
         }
+        if !turn.is_under_way() {
+            entry::submit_again(job, &stored, &mut observer).await;
+        }
         if let Some(verdict) = turn.verdict(agent(job, &observer)?) {
             break verdict;
         }
@@ -48,7 +51,9 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
         let retrying = retrying.and_then(|pattern| pattern.extract(&observer.screen.text));
         job.describe(turn.is_under_way(), turn.facts.conversation_id.as_deref(), retrying.map(one_line));
         observer.publish(job, Status::Running, hindrance(&observer, &turn));
+        let settled_at = observer.state_since + turn.settling;
         match source.as_ref().map(|(watch, _)| &watch.changed) {
+            None if settled_at > Instant::now() => _ = tokio::time::timeout_at(settled_at, observer.next()).await,
             None => observer.next().await,
             Some(changed) => tokio::select! {
                 () = changed.notified() => {}
