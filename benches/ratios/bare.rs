@@ -155,9 +155,11 @@ impl Tui {
         self.screen.callbacks_mut().status = "state=done".into();
     }
 
-    /// Presses `submit` as soon after the echo as the guard allows, and again for as long as that makes a line break.
+    /// Presses `submit` as soon after the echo as the guard allows, and again until that empties the composer.
     fn submit_past_guard(&mut self, vendor: &Vendor, paste: &str) {
         const GUARD: Duration = Duration::from_millis(40);
+        // Just after its start, a key can vanish without a line break.
+        const DROPPED: Duration = Duration::from_millis(500);
         let is_empty = |screen: &vt100::Screen| screen.contents().contains(vendor.composer);
         // The last lines of a frame are its footer, which is drawn after the composer.
         let draft = |screen: &vt100::Screen| {
@@ -168,13 +170,17 @@ impl Tui {
         self.input.write_all(paste.as_bytes()).unwrap();
         self.read_until(|_, screen| !is_empty(screen) && draft(screen).is_some());
         while !is_empty(self.screen.screen()) {
-            let echoed = Instant::now();
-            while echoed.elapsed() < GUARD {
-                self.pause();
-            }
+            self.pause_until(GUARD, |_| false);
             let before = draft(self.screen.screen());
             self.input.write_all(vendor.submit.as_bytes()).unwrap();
-            self.read_until(|_, screen| is_empty(screen) || draft(screen) > before);
+            self.pause_until(DROPPED, |screen| is_empty(screen) || draft(screen) > before);
+        }
+    }
+
+    fn pause_until(&mut self, limit: Duration, reached: impl Fn(&vt100::Screen) -> bool) {
+        let began = Instant::now();
+        while began.elapsed() < limit && !reached(self.screen.screen()) {
+            self.pause();
         }
     }
 
