@@ -186,9 +186,11 @@ impl<'a> Bare<'a> {
     }
 }
 
-fn assert_answers(receipt: &Value, prompt: &str) {
+fn assert_answers(vendor: &Vendor, receipt: &Value, prompt: &str) {
+    let (output, answer) = (text(&receipt["output"]), answer_to(prompt));
     // Without a record, the output is the screen.
-    assert!(receipt["status"] == "completed" && text(&receipt["output"]).contains(&answer_to(prompt)), "{receipt}");
+    let is_right = if matches!(vendor.proof, Proof::Rest) { output.contains(&answer) } else { output == answer };
+    assert!(receipt["status"] == "completed" && is_right, "{receipt}");
 }
 
 fn compare(vendor: &Vendor) {
@@ -213,11 +215,11 @@ fn compare(vendor: &Vendor) {
 
         let first =
             launch.ours.time(|| client.call(&tool, json!({"prompt": "first", "trust": true, "session_name": "a"})));
-        assert_answers(&first, "first");
+        assert_answers(vendor, &first, "first");
         for prompt in &next {
-            assert_answers(&turn.ours.time(|| client.send_to("a", prompt)), prompt);
+            assert_answers(vendor, &turn.ours.time(|| client.send_to("a", prompt)), prompt);
         }
-        assert_answers(&large_turn.ours.time(|| client.send_to("a", &large)), &large);
+        assert_answers(vendor, &large_turn.ours.time(|| client.send_to("a", &large)), &large);
         client.call("pty_close", json!({"session_id": "a", "signal": "KILL"}));
 
         one_shot.to_screen.time(|| {
