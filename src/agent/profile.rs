@@ -173,6 +173,7 @@ pub struct Prompt {
     pub submit: Keys,
     #[serde(default)]
     pub pause_ms: u64,
+    pub early_try: Option<EarlyTry>,
     /// The composer with text in it, for a vendor that takes keys only once it shows the paste.
     pub echo: Option<Pattern>,
     /// The same for its `steer` keys alone.
@@ -187,6 +188,15 @@ pub struct Prompt {
     /// The vendor's own commands that `verbatim` does not run.
     #[serde(default)]
     pub refuse: Vec<Refusal>,
+}
+
+/// A shorter pause, for a vendor that shows when a prompt's keys have come too soon.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EarlyTry {
+    pub pause_ms: u64,
+    /// The composer then. The keys are pressed again after the full pause.
+    pub too_soon: Pattern,
 }
 
 #[derive(Deserialize)]

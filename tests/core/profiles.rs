@@ -38,6 +38,40 @@ fn a_profile_becomes_a_tool_whose_worker_starts_clean() {
 }
 
 #[test]
+fn keys_that_came_too_soon_are_pressed_once_more() {
+    let yard = yard_with_parrot().with_env("NEEDS_TWO_ENTERS", 1);
+    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 0, too_soon = '(?m)^\\+ ‸$' }";
+    yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), profile);
+    let (mut client, gate) = (yard.connect(), yard.gate("turn-gate"));
+    client.call("hasty_agent", json!({"session_name": "p", "timeout": 100}));
+    for (turn, prompt) in ["one", "two"].into_iter().enumerate() {
+        client.call("pty_send", json!({"session_id": "p", "text": prompt, "operation_id": prompt, "timeout": 0}));
+        eventually(|| yard.count_lines("prompts") > turn);
+        // This also waits until the daemon has seen it at work.
+        let now = client.call("op_result", json!({"operation_ids": [prompt], "timeout": 0}));
+        assert_has!(now["results"][0], {"status": "running"});
+        gate.open();
+        assert_has!(client.result(prompt), {"status": "completed"});
+    }
+    assert_eq!(yard.read("prompts"), "one\ntwo\n");
+}
+
+#[test]
+fn a_process_that_has_just_started_gets_no_early_try() {
+    let yard = yard_with_parrot();
+    // A prompt that was given this pause would never arrive.
+    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 3600000, too_soon = 'never' }";
+    yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), profile);
+    let (mut client, _gate) = (yard.connect(), yard.gate("turn-gate"));
+    client.call("hasty_agent", json!({"prompt": "one", "timeout": 0}));
+    eventually(|| yard.count_lines("prompts") == 1);
+    client.call("hasty_agent", json!({"session_name": "p", "timeout": 100}));
+    client.call("pty_send", json!({"session_id": "p", "text": "two", "timeout": 0}));
+    eventually(|| yard.count_lines("prompts") == 2);
+    assert_eq!(yard.read("prompts"), "one\ntwo\n");
+}
+
+#[test]
 fn other_launchers_than_the_main_four_are_tools_only_where_installed() {
     let yard = Yard::new();
     let agents = || {

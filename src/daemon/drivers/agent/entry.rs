@@ -1,14 +1,15 @@
 //! A prompt's way in: behind the turn before it, then through the gate, to be typed once.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::observer::{Observer, REDRAW, SETTLING};
 use super::{find_record, live_turns};
-use crate::agent::gate::State;
+use crate::agent::gate::{Recognised, State};
 use crate::agent::records::Settings;
-use crate::agent::{launch, prompt};
+use crate::agent::{launch, profile, prompt};
 use crate::api::{Code, Error, Evidence, Receipt, Status, word};
 use crate::daemon::job::{Ending, Handle, Job};
 use crate::daemon::sessions;
@@ -144,7 +145,40 @@ async fn type_prompt(job: &Job, turn: &mut Turn, observer: &mut Observer, submit
     let text = if turn.verbatim { prompt::as_command(prompt) } else { prompt::to_paste(rules, prompt) };
     let steer_echo = rules.steer_echo.as_ref().filter(|_| observer.state == Some(State::Working));
     let echo = steer_echo.or(rules.echo.as_ref()).map(|echo| echo.0.as_str().into());
-    Ok(observer.write(job, Input::Prompt { text, pause_ms: rules.pause_ms, submit: submit.0, echo }, guard).await)
+    let pause_ms = match early_try(rules, turn) {
+        Some(early) if follows_a_turn(job, observer)? => early.pause_ms,
+        _ => rules.pause_ms,
+    };
+    Ok(observer.write(job, Input::Prompt { text, pause_ms, submit: submit.0, echo }, guard).await)
+}
+
+/// Only for the profile's own `submit` keys, and where no menu can take them.
+fn early_try<'a>(rules: &'a profile::Prompt, turn: &Turn) -> Option<&'a profile::EarlyTry> {
+    rules.early_try.as_ref().filter(|_| !turn.verbatim && !turn.steers)
+}
+
+/// Whether the last input was a prompt that went well. Just after its start, a vendor may drop early keys with no sign.
+fn follows_a_turn(job: &Job, observer: &Observer) -> Result<bool> {
+    let Some(last_input) = observer.alive().and_then(|status| status.notes.last()) else { return Ok(false) };
+    let is_turn = |last: &Handle| last.read(|last| matches!(last.work, Work::Turn(_)));
+    let last_turn = job.daemon.operation(&last_input.operation)?.filter(is_turn);
+    Ok(last_turn.is_some_and(|turn| turn.status() == Status::Completed))
+}
+
+/// Presses the `submit` keys once more if the composer shows that they came too soon, and nobody has typed since.
+pub async fn submit_again(job: &Job, turn: &Turn, observer: &mut Observer) {
+    let profile = observer.profile.clone();
+    let rules = &profile.prompt;
+    let last_input = observer.alive().and_then(|status| status.notes.last());
+    if observer.state == Some(State::Draft)
+        && early_try(rules, turn).is_some_and(|early| early.too_soon.0.is_match(&observer.screen.composer))
+        && observer.screen_since.elapsed() >= Duration::from_millis(rules.pause_ms)
+        && last_input.is_some_and(|note| note.operation == job.id && !note.is_touched)
+        && let Some(Recognised { guard, .. }) = observer.recognised()
+    {
+        let guard = Guard { composer: Some(observer.screen.composer.clone()), ..guard };
+        observer.write_aside(job, Input::Keys(rules.submit.0.clone()), guard).await;
+    }
 }
 
 /// The ending of a launch without a prompt.

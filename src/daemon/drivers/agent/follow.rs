@@ -41,6 +41,9 @@ pub async fn follow(job: &Job, stored: receipts::Turn, mut observer: Observer) -
                 crash::point("daemon: prompt accepted");
             }
         }
+        if !turn.is_under_way() {
+            entry::submit_again(job, &stored, &mut observer).await;
+        }
         if let Some(verdict) = turn.verdict(agent(job, &observer)?) {
             break verdict;
         }
