@@ -41,6 +41,7 @@ mod resumable {
 mod pausing {
     suite!(gemini => {
         turns::a_stalled_agent_still_takes_its_prompt,
+        turns::an_enter_that_came_too_soon_loses_no_prompt,
     });
 }
 

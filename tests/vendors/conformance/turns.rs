@@ -356,3 +356,15 @@ pub fn a_stalled_agent_still_takes_its_prompt(mut w: Worker) {
     assert!(w.model.prompts().iter().any(|prompt| prompt.trim() == "second"));
     w.converse(&["a paste that it shows as a placeholder"; 40].join("\n"));
 }
+
+pub fn an_enter_that_came_too_soon_loses_no_prompt(mut w: Worker) {
+    let hasty = format!("extends = '{}'\nprompt.early_try.pause_ms = 0", w.name);
+    w.yard.write(w.yard.home.join(format!(".ptyard/launchers/{}.toml", w.name)), &hasty);
+    w.start(json!({}));
+    for prompt in ["one line", "\n\nafter blank lines"] {
+        assert_has!(w.send(prompt), {"status": "completed"});
+        assert_eq!(w.model.prompts().iter().filter(|sent| sent.trim() == prompt.trim()).count(), 1);
+        // A prompt that follows a second Enter gets the full pause.
+        w.converse(&format!("and then {}", prompt.trim()));
+    }
+}
