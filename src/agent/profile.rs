@@ -197,6 +197,8 @@ pub struct EarlyTry {
     pub pause_ms: u64,
     /// The composer then. The keys are pressed again after the full pause.
     pub too_soon: Pattern,
+    /// Harmless keys that make it so, where the first were dropped with no sign.
+    pub probe: Keys,
 }
 
 #[derive(Deserialize)]

@@ -39,8 +39,18 @@ fn a_profile_becomes_a_tool_whose_worker_starts_clean() {
 
 #[test]
 fn keys_that_came_too_soon_are_pressed_once_more() {
-    let yard = yard_with_parrot().with_env("NEEDS_TWO_ENTERS", 1);
-    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 0, too_soon = '(?m)^\\+ ‸$' }";
+    takes_prompts_once_past("+");
+}
+
+#[test]
+fn keys_that_left_no_sign_are_pressed_once_more_after_a_probe() {
+    takes_prompts_once_past("- +");
+}
+
+/// The parrot shows a draft with each of `signs` in turn, and each takes a line's end to get past.
+fn takes_prompts_once_past(signs: &str) {
+    let yard = yard_with_parrot().with_env("DRAFT_SIGNS", signs);
+    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 0, too_soon = '(?m)^\\+ ‸$', probe = 'C-j' }";
     yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), profile);
     let (mut client, gate) = (yard.connect(), yard.gate("turn-gate"));
     client.call("hasty_agent", json!({"session_name": "p", "timeout": 100}));
@@ -60,7 +70,7 @@ fn keys_that_came_too_soon_are_pressed_once_more() {
 fn a_process_that_has_just_started_gets_no_early_try() {
     let yard = yard_with_parrot();
     // A prompt that was given this pause would never arrive.
-    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 3600000, too_soon = 'never' }";
+    let profile = "extends = 'parrot'\n[prompt]\nearly_try = { pause_ms = 3600000, too_soon = 'never', probe = 'C-j' }";
     yard.write(yard.home.join(".ptyard/launchers/hasty.toml"), profile);
     let (mut client, _gate) = (yard.connect(), yard.gate("turn-gate"));
     client.call("hasty_agent", json!({"prompt": "one", "timeout": 0}));

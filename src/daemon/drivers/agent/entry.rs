@@ -157,7 +157,7 @@ fn early_try<'a>(rules: &'a profile::Prompt, turn: &Turn) -> Option<&'a profile:
     rules.early_try.as_ref().filter(|_| !turn.verbatim && !turn.steers)
 }
 
-/// Whether the last input was a prompt that went well. Just after its start, a vendor may drop early keys with no sign.
+/// Whether the last input was a prompt that went well. Just after its start, a vendor often drops early keys.
 fn follows_a_turn(job: &Job, observer: &Observer) -> Result<bool> {
     let Some(last_input) = observer.alive().and_then(|status| status.notes.last()) else { return Ok(false) };
     let is_turn = |last: &Handle| last.read(|last| matches!(last.work, Work::Turn(_)));
@@ -165,19 +165,25 @@ fn follows_a_turn(job: &Job, observer: &Observer) -> Result<bool> {
     Ok(last_turn.is_some_and(|turn| turn.status() == Status::Completed))
 }
 
-/// Presses the `submit` keys once more if the composer shows that they came too soon, and nobody has typed since.
+/// Presses the `submit` keys once more, if the composer proves that the first did nothing and nobody has typed since.
+/// A composer that merely stands still may be about to submit, so it gets the `probe` keys, which are read after them.
 pub async fn submit_again(job: &Job, turn: &Turn, observer: &mut Observer) {
     let profile = observer.profile.clone();
     let rules = &profile.prompt;
+    let probe = format!("{} probe", job.id);
     let last_input = observer.alive().and_then(|status| status.notes.last());
     if observer.state == Some(State::Draft)
-        && early_try(rules, turn).is_some_and(|early| early.too_soon.0.is_match(&observer.screen.composer))
+        && let Some(early) = early_try(rules, turn)
         && observer.screen_since.elapsed() >= Duration::from_millis(rules.pause_ms)
-        && last_input.is_some_and(|note| note.operation == job.id && !note.is_touched)
+        && let Some(last) = last_input.filter(|note| [&job.id, &probe].contains(&&note.operation) && !note.is_touched)
         && let Some(Recognised { guard, .. }) = observer.recognised()
     {
         let guard = Guard { composer: Some(observer.screen.composer.clone()), ..guard };
-        observer.write_aside(job, Input::Keys(rules.submit.0.clone()), guard).await;
+        if early.too_soon.0.is_match(&observer.screen.composer) {
+            observer.write_aside(job, Input::Keys(rules.submit.0.clone()), guard).await;
+        } else if last.operation != probe {
+            observer.write_as(probe, Input::Keys(early.probe.0.clone()), guard).await;
+        }
     }
 }
 

@@ -151,7 +151,8 @@ impl Observer {
         self.write_as(format!("{} {}", job.id, Uuid::new_v4()), input, guard).await
     }
 
-    async fn write_as(&mut self, operation: String, input: protocol::Input, guard: Guard) -> bool {
+    /// The same under an id of the caller's choice.
+    pub async fn write_as(&mut self, operation: String, input: protocol::Input, guard: Guard) -> bool {
         let written = self.link.write(Write { operation, input, expect: Expect::Screen(guard) }).await;
         self.refusal = written.as_ref().ok().and_then(|(_, refusal)| *refusal);
         let typed = self.refusal.is_none();
